@@ -15,6 +15,7 @@ from benchmark_utils.parameters import (
     integer,
     one_of,
 )
+from benchmark_utils.precision import use_precision
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.problem import PyTree
 from benchmark_utils.problems.task import Task
@@ -86,8 +87,7 @@ class Objective(CheckedParameters, BaseObjective):
 
     def get_objective(self) -> dict[str, Any]:
         # JAX is first used here, so a parent process that only lays out runs leaves the GPU alone.
-        jax.config.update("jax_enable_x64", self.dtype == "float64")
-        jax.config.update("jax_default_matmul_precision", "highest")  # Not TF32 on a GPU.
+        use_precision(self.dtype)
         self._evaluate = Evaluator(self.task, self.dtype, self.exact)
         return {"problem": self.task.on_device(self.dtype)[0]}
 

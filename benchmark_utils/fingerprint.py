@@ -14,7 +14,9 @@ VARIABLES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME", "XLA_FLAGS")
 def _code_digest() -> str:
     root, digest = Path(__file__).parent, hashlib.sha256()
     for file in sorted(root.rglob("[!.]*.py")):
-        digest.update(file.relative_to(root).as_posix().encode() + b"\0" + file.read_bytes())
+        name = file.relative_to(root).as_posix()
+        if not name.startswith("reporting/"):  # Restyling a figure must not cost the runs.
+            digest.update(name.encode() + b"\0" + file.read_bytes())
     return digest.hexdigest()
 
 

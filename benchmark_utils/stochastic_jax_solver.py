@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 import jax
+import numpy as np
 from benchopt import BaseSolver
 
 from benchmark_utils.engine.oracles import Level
@@ -83,15 +84,20 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
         hint = f"; in init and step, read hp.{name}" if name in self.defaults() else ""
         raise AttributeError(f"solver {self.name} has no attribute {name!r}{hint}")
 
-    def create_run(self, problem: Problem, seed: int) -> Run:
-        parameters = self.checked()
-        hp = {name: value for name, value in parameters.items() if name not in RUN_PARAMETERS}
-        return Run(self.method(), problem, hp, (seed, parameters["random_state"]))
+    def hyperparameters(self) -> dict[str, Any]:
+        return {name: value for name, value in self.checked().items() if name not in RUN_PARAMETERS}
+
+    def create_run(self, problem: Problem, seed: int, **batch: np.ndarray) -> Run:
+        """`batch` replaces floats by vectors, to run one setting per entry."""
+        hp = self.hyperparameters() | batch
+        return Run(self.method(), problem, hp, (seed, self.checked()["random_state"]))
+
+    def repetition_seed(self) -> int:
+        # Only the repetition enters the seed, so all settings of a grid share their batches.
+        return int(self.get_seed(use_repetition=True))
 
     def set_objective(self, problem: Problem) -> None:
-        self._problem = problem
-        # Only the repetition enters the seed, so all settings of a grid share their batches.
-        self._seed = self.get_seed(use_repetition=True)
+        self._problem, self._seed = problem, self.repetition_seed()
 
     def pre_run_hook(self, callback: Any) -> None:
         # benchopt calls this off the clock in every repetition, unlike `warm_up`.

@@ -9,6 +9,7 @@ import jax
 from benchopt.stopping_criterion import StoppingCriterion
 
 from benchmark_utils.engine.run import MAX_ITERATIONS
+from benchmark_utils.precision import in_main_thread
 
 DEFAULT_MAX_TIME = 10.0
 OWN_CRITERION = (
@@ -54,7 +55,8 @@ class BudgetCriterion(StoppingCriterion):
         stop, status, following = super().should_stop(stop_val, rows)
         if stop:
             row["stop_reason"] = self._reason(row) or status
-            self._explain(row)
+            if self.terminal is not None:
+                self._explain(row)
         elif self.strategy != "tolerance" and not hasattr(self.solver, "get_next"):
             # Bring the next point forward to where the budget should run out.
             spent = max(self._spent(row).values())
@@ -74,7 +76,7 @@ class BudgetCriterion(StoppingCriterion):
             row["time"] += self.last_wait
         row["device"] = jax.devices()[0].device_kind
         row["version-jax"] = jax.__version__
-        row["parallel"] = multiprocessing.parent_process() is not None
+        row["parallel"] = multiprocessing.parent_process() is not None or not in_main_thread()
 
     def _spent(self, row: dict[str, Any]) -> dict[str, float]:
         return {

@@ -1,13 +1,21 @@
 """`bilevel-bench`: what benchopt's own commands lack."""
 
 import ast
+import os
 import shlex
+import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
 from bilevel_bench.working_copy import benchmark_around, copy_benchmark
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.group()
@@ -35,7 +43,7 @@ def init(folder: Path) -> None:
 
 
 @main.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 def check(file: Path) -> None:
     """Say whether the solver or dataset in FILE is right. Exits with 1 if not."""
     from benchopt.benchmark import Benchmark
@@ -62,6 +70,68 @@ def check(file: Path) -> None:
             click.echo(textwrap.indent(failure, " " * 9))
             failed = True
     raise SystemExit(int(failed))
+
+
+@main.command()
+@click.argument("config", type=FILE)
+@click.option("--output", type=NEW_FILE, help="Default: CONFIG's name with _best_params.")
+@click.option(
+    "--solver",
+    "-s",
+    "solvers",
+    multiple=True,
+    help="Tune this instead of the config's solvers: a name from it, or a grid such as "
+    "'Mine[step_size=[0.01,0.1,1]]'. May be repeated.",
+)
+@click.option("--exhaustive", is_flag=True, help="Give every setting its whole budget and seeds.")
+@click.option(
+    "--extend",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Add up to N values to each axis that a winner ends.",
+)
+@click.option(
+    "--final-seeds",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    help="n-repetitions in the output.",
+)
+@click.option("--n-jobs", "-j", type=int, help="Jobs at a time. Default: one per core or GPU.")
+@click.option("--parallel-config", type=FILE, help="Run on Dask or SLURM, as with benchopt run.")
+@click.option("--no-cache", is_flag=True, help="Neither reuse nor keep finished jobs.")
+@click.option("--overwrite", is_flag=True, help="Replace the output and its record.")
+def tune(config: Path, **options: Any) -> None:
+    """Find each solver's best setting in the grid of CONFIG, and write them as a config.
+
+    Exits with 1 if a solver failed; the others are still written.
+    """
+    with _opened_benchmark(config) as benchmark:
+        from benchmark_utils.tuning.command import Request, tune_config
+
+        try:
+            succeeded = tune_config(benchmark, Request(config, **options))
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command resumes.", err=True)
+            sys.stdout.flush()
+            os._exit(130)  # Compiled code cannot be interrupted, and Python would wait for it.
+    raise SystemExit(int(not succeeded))
+
+
+@contextmanager
+def _opened_benchmark(file: Path) -> Iterator[Any]:
+    """Makes `benchmark_utils` importable, and shows its InputErrors without a traceback."""
+    from benchopt.benchmark import Benchmark
+
+    benchmark = Benchmark(benchmark_around(file))
+
+    from benchmark_utils.parameters import InputError
+
+    try:
+        yield benchmark
+    except (InputError, OSError) as error:
+        raise click.ClickException(str(error)) from error
 
 
 def _component_kind(file: Path) -> str:

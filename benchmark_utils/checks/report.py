@@ -28,8 +28,6 @@ def verdicts(checks: dict[str, Callable[[], None]], file: Path) -> Iterable[Verd
         failure = None
         try:
             check()
-        except (CheckFailedError, InputError) as error:
-            failure = str(error)
         except Exception as error:  # The user's code may raise anything.
             failure = describe(error, file)
         yield Verdict(title, failure)
@@ -38,6 +36,9 @@ def verdicts(checks: dict[str, Callable[[], None]], file: Path) -> Iterable[Verd
 
 
 def describe(error: BaseException, file: Path) -> str:
+    """The error, with the last line of the user's `file` that led to it."""
+    if isinstance(error, CheckFailedError | InputError):
+        return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).resolve() == file.resolve()]
     place = f"\nat {file.name}, line {own[-1].lineno}: {own[-1].line}" if own else ""

@@ -1,7 +1,6 @@
 """Run a solver in this process as `benchopt run` does, and watch for compilations."""
 
 import contextlib
-import io
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -77,7 +76,7 @@ def run_solver(
         callback = _Callback(evaluate, solver, {}, criterion)
         solver._warm_up()
         solver.pre_run_hook(callback)
-    with compilations() as in_run, contextlib.redirect_stdout(io.StringIO()):
+    with compilations() as in_run:
         callback.start()
         solver.run(callback)
     on_clock = len(in_run) - len(off_clock)

@@ -20,13 +20,17 @@ CPU_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": Tru
 
 
 class Program:
-    """`loop.start` and `loop.iterate` for one method and one shape of inputs."""
+    """`loop.start` and `loop.iterate` for one method and one shape of inputs.
+
+    For a batch of settings, each has its own memory and all share the draws and the ledger.
+    """
 
     def __init__(self, method: Method, inputs: Inputs) -> None:
         self.compile_time = 0.0
         self.has_run = False
-        self._method, self._inputs = method, inputs
-        self._start = self._timed(lambda: jax.jit(partial(loop.start, method)).trace(inputs))
+        self._inputs = inputs
+        start, self._iterate = _loop_for(method, inputs)
+        self._start = self._timed(lambda: jax.jit(start).trace(inputs))
         self._memory: Memory = self._start.out_info[0]
 
     @property
@@ -49,7 +53,7 @@ class Program:
 
     def _compile_iterate(self) -> jax.stages.Compiled:
         args = self._memory, ORDERS, self._inputs
-        function: Callable[..., Any] = partial(loop.iterate, self._method)
+        function = self._iterate
         options: dict[str, Any] = {}
         if jax.default_backend() == "cpu":
             function, options = _for_cpu(function, args)
@@ -61,6 +65,27 @@ class Program:
         result = build()
         self.compile_time += time.perf_counter() - began
         return result
+
+
+def _loop_for(method: Method, inputs: Inputs) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    start, iterate = partial(loop.start, method), partial(loop.iterate, method)
+    if not any(number.ndim for number in jax.tree.leaves(inputs.hp)):
+        return start, iterate
+    axes = (None, jax.tree.map(lambda number: 0 if number.ndim else None, inputs.hp), None)
+    batch = Inputs._make(axes)
+    return jax.vmap(start, (batch,), (0, None)), jax.vmap(iterate, (0, None, batch), (0, None))
+
+
+def can_batch(method: Method, inputs: Inputs) -> bool:
+    """False if the settings of this batch could draw or count differently from each other."""
+    start, iterate = _loop_for(method, inputs)
+    try:
+        jax.eval_shape(
+            lambda inputs, orders: iterate(start(inputs)[0], orders, inputs), inputs, ORDERS
+        )
+    except Exception:  # An operation without a batching rule may raise any kind of error.
+        return False
+    return True
 
 
 def _for_cpu(function: Callable[..., Any], args: PyTree) -> tuple[Any, dict[str, Any]]:
@@ -80,9 +105,9 @@ def _for_cpu(function: Callable[..., Any], args: PyTree) -> tuple[Any, dict[str,
 def program_for(method: Method, inputs: Inputs) -> Program:
     leaves, structure = jax.tree.flatten(inputs)
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    return _program_for(method, structure, shapes)
+    return _program_for(method, structure, shapes, jax.default_device.value)
 
 
 @lru_cache(maxsize=256)
-def _program_for(method: Method, structure: PyTree, shapes: tuple[Any, ...]) -> Program:
+def _program_for(method: Method, structure: PyTree, shapes: PyTree, _device: Any) -> Program:
     return Program(method, jax.tree.unflatten(structure, shapes))

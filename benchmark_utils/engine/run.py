@@ -2,6 +2,7 @@
 
 import math
 import time
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -23,17 +24,21 @@ MAX_CHUNK_GROWTH = 16
 MAX_CHUNK_CALLS = 2**30
 
 
+def inputs_for(problem: Problem, parameters: dict[str, Any]) -> Inputs:
+    dtype = jax.tree.leaves(problem.inner_var0)[0].dtype
+    hp = jax.tree.map(lambda number: np.asarray(number, dtype), Settings.of(parameters))
+    return Inputs(problem, *jax.device_put((hp, np.zeros((N_STREAMS, WINDOW), "i4"))))
+
+
 class Run:
     """Creating it costs the method nothing; all of the method's work is in `advance`."""
 
     def __init__(
         self, method: Method, problem: Problem, parameters: dict[str, Any], seed: tuple[int, ...]
     ) -> None:
-        dtype = jax.tree.leaves(problem.inner_var0)[0].dtype
-        hp = jax.tree.map(lambda number: np.asarray(number, dtype), Settings.of(parameters))
         self._method, self._seed = method, seed
-        self._inputs = Inputs(problem, *jax.device_put((hp, np.zeros((N_STREAMS, WINDOW), "i4"))))
-        self._samples_per_count = loop.samples_per_count(problem, hp)
+        self._inputs = inputs_for(problem, parameters)
+        self._samples_per_count = loop.samples_per_count(problem, self._inputs.hp)
         self.program = program_for(method, self._inputs)
         self._require_memory(self.program.state_bytes)
         self._reset()
@@ -45,6 +50,7 @@ class Run:
     def _reset(self) -> None:
         self.iterations = 0
         self.time = 0.0
+        self.has_drawn = False
         self.memory: Memory | None = None
         self._calls = np.zeros(len(ledger.COLUMN_NAMES), np.int64)
         self._positions = np.zeros(N_STREAMS, np.int32)
@@ -64,6 +70,14 @@ class Run:
         if self.memory is None:
             return self._inputs.problem.inner_var0, self._inputs.problem.outer_var0
         return self._method.iterates(self.memory.state)
+
+    def iterates_by_setting(self) -> list[tuple[PyTree, PyTree]]:
+        """(z, x) for each setting of a batch that has advanced."""
+        widths = [len(number) for number in jax.tree.leaves(self._inputs.hp) if number.ndim]
+        if not widths or self.memory is None:
+            return [self.iterates]
+        stacked = jax.tree.map(np.array, jax.vmap(self._method.iterates)(self.memory.state))
+        return [jax.tree.map(itemgetter(index), stacked) for index in range(widths[0])]
 
     @property
     def oracle_calls(self) -> int:
@@ -123,6 +137,7 @@ class Run:
 
     def _book(self, counts: np.ndarray) -> None:
         self._positions = counts[:N_STREAMS]
+        self.has_drawn |= bool(self._positions.any())
         if self._positions.max() > WINDOW:
             raise ValueError(
                 f"one iteration drew more than {MAX_DRAWS} batches or random numbers, which is "

@@ -3,18 +3,24 @@
 from typing import Any
 
 import jax
+import numpy as np
 
 
 @jax.tree_util.register_pytree_node_class
 class Settings:
-    """Floats are traced, so a grid over them compiles once; the rest shapes the code."""
+    """Floats are traced, so a grid over them compiles once; the rest shapes the code.
+
+    A vector in place of a float makes a batch of settings, one per entry.
+    """
 
     def __init__(self, traced: dict[str, Any], fixed: dict[str, Any]) -> None:
         self._traced, self._fixed = traced, fixed
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> "Settings":
-        traced = {name: value for name, value in values.items() if isinstance(value, float)}
+        traced = {
+            name: value for name, value in values.items() if isinstance(value, float | np.ndarray)
+        }
         return cls(traced, {name: values[name] for name in values.keys() - traced.keys()})
 
     def __getattr__(self, name: str) -> Any:

@@ -39,11 +39,11 @@ def cleaning_task(
         penalty=with_constants(classification.ridge, reg),
         per_sample_x=True,
     )
-    x = np.full(len(truth), -2.0)
+    x, is_right = np.full(len(truth), -2.0), labels == truth
     return Task(
         Problem(inner, functions["validation"], z, x, outer_bounds=(-5.0, 5.0)),
         strongly_convex=model.scores is classification.linear_scores,
         averages=classification.error_rates(functions),
-        metrics=with_constants(detection, labels == truth),
-        saved={"rows": splits.train.rows},
+        metrics=with_constants(detection, is_right),
+        saved={"rows": splits.train.rows, "is_right": is_right},
     )

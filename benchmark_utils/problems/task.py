@@ -1,7 +1,7 @@
 """A problem together with what only the Objective may see: held-out data and truths."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -34,7 +34,7 @@ class Task:
     metrics: Callable[[PyTree, PyTree], Metrics] | None = None
     closed_form: bool = False
     saved: dict[str, np.ndarray] = field(default_factory=dict)
-    _on_device: dict[str, tuple[Problem, dict[str, FiniteSum]]] = field(
+    _on_device: dict[Hashable, tuple[Problem, dict[str, FiniteSum]]] = field(
         default_factory=dict, init=False, repr=False
     )
 
@@ -43,9 +43,15 @@ class Task:
         size = self.problem.inner.n_samples * n_entries(self.problem.inner_var0)
         return size <= CHEAP_SIZE
 
+    @cached_property
+    def for_tuning(self) -> "Task":
+        """Without the metrics that `value` does not need, so that no test data is read."""
+        return replace(self, averages={}, metrics=self.metrics if self.closed_form else None)
+
     def on_device(self, dtype: str) -> tuple[Problem, dict[str, FiniteSum]]:
         """The problem and the averages as JAX arrays, made once for all runs."""
-        if dtype not in self._on_device:
+        key = dtype, jax.default_device.value
+        if key not in self._on_device:
             copies: dict[int, jax.Array] = {}
 
             def copy(leaf: PyTree) -> jax.Array:
@@ -59,8 +65,8 @@ class Task:
             z, x = jax.tree.map(lambda leaf: np.asarray(leaf, float), start)
             problem = replace(self.problem, inner_var0=z, outer_var0=x)
             with jax.enable_x64(dtype == "float64"):
-                self._on_device[dtype] = jax.tree.map(copy, (problem, self.averages))
-        return self._on_device[dtype]
+                self._on_device[key] = jax.tree.map(copy, (problem, self.averages))
+        return self._on_device[key]
 
     @cached_property
     def digest(self) -> str:

@@ -1,0 +1,138 @@
+"""`bilevel-bench tune`: from a config to the files of its best settings."""
+
+import shlex
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmark_utils.parameters import InputError
+from benchmark_utils.text import as_csv, file_stems
+from benchmark_utils.tuning import outputs
+from benchmark_utils.tuning.backends import open_backend
+from benchmark_utils.tuning.config import Config, Selection, problems, read_config, solvers
+from benchmark_utils.tuning.jobs import Case
+from benchmark_utils.tuning.tuner import Effort, Outcome, tune
+from benchmark_utils.tuning.workers import Workers
+
+Problem = tuple[Selection, Selection]
+
+
+class Request(NamedTuple):
+    config: Path
+    output: Path | None = None
+    solvers: tuple[str, ...] = ()
+    exhaustive: bool = False
+    extend: int = 0
+    final_seeds: int = 5
+    n_jobs: int | None = None
+    parallel_config: Path | None = None
+    no_cache: bool = False
+    overwrite: bool = False
+
+    @property
+    def command(self) -> str:
+        """The part that decides the result, without this machine's folders."""
+        config = (
+            Path(*self.config.parts[-2:])
+            if self.config.parent.name == "config"
+            else self.config.name
+        )
+        words = ["bilevel-bench", "tune", str(config)]
+        words += [word for solver in self.solvers for word in ("-s", solver)]
+        words += ["--exhaustive"] * self.exhaustive
+        for name in ("extend", "final_seeds"):
+            if getattr(self, name) != self._field_defaults[name]:
+                words += [f"--{name.replace('_', '-')}", str(getattr(self, name))]
+        return shlex.join(words)
+
+
+def tune_config(benchmark: Any, request: Request) -> bool:
+    """False if a solver or a problem failed."""
+    config = read_config(request.config)
+    grids, targets = solvers(config, benchmark, request.solvers), problems(config, benchmark)
+    for _, objective in targets:
+        _require_budget(config, objective)
+    files = _output_files(request, targets)
+    effort = Effort(config.n_repetitions, request.exhaustive, request.extend)
+    is_cached = not (request.no_cache or config.options["no_cache"])
+    cache = Path(benchmark.get_cache_location(), "tuning") if is_cached else None
+    parallel_config = request.parallel_config or config.options["parallel_config"]
+    failures = []
+    with open_backend(
+        benchmark, parallel_config, request.n_jobs or config.options["n_jobs"]
+    ) as backend:
+        workers = Workers(backend, cache)
+        for problem, file in zip(targets, files, strict=True):
+            dataset, objective = (one.component.get_instance(**one.settings[0]) for one in problem)
+            try:
+                case = Case.load(dataset, objective, config.seed, config.options["max_runs"])
+                print(f"Tuning on {dataset}, with {_budget(config, case)}.", flush=True)
+                outcomes = tune(case, grids, effort, workers)
+                failures += [f"solver {one}" for one in outcomes if one.failed]
+                _write(request, config, problem, case, outcomes, file)
+            except InputError as error:
+                failures.append(f"dataset {dataset.name}: {error}")
+    for failure in failures:
+        print(f"Error: {config.file}: {failure}")
+    return not failures
+
+
+def _require_budget(config: Config, objective: Selection) -> None:
+    [setting] = objective.settings
+    if not (setting["max_time"] or setting["max_calls"] or "max_runs" in config.stated):
+        raise InputError(f"{config.file}: objective: state max_time, max_calls or max-runs.")
+
+
+def _budget(config: Config, case: Case) -> str:
+    limits = {name: getattr(case.objective, name) for name in ("max_time", "max_calls")}
+    limits["max-runs"] = config.stated.get("max_runs")
+    return ", ".join(f"{name}={limit}" for name, limit in limits.items() if limit)
+
+
+def _output_files(request: Request, targets: list[Problem]) -> list[Path]:
+    """One per problem, as a config cannot give each dataset its own settings."""
+    output = request.output or request.config.with_name(f"{request.config.stem}_best_params.yml")
+    if output.suffix not in (".yml", ".yaml"):
+        raise InputError(f"--output {output} must end in .yml.")
+    files = [output]
+    if len(targets) > 1:
+        shown = 2 if len({str(objective.settings) for _, objective in targets}) > 1 else 1
+        names = (str([outputs.entry(one, one.settings[0]) for one in t[:shown]]) for t in targets)
+        files = [output.with_stem(f"{output.stem}_{stem}") for stem in file_stems(names)]
+    for file in files + [one.with_suffix(".csv") for one in files]:
+        if file.exists() and file.samefile(request.config):
+            raise InputError(f"--output {file} is the grid itself.")
+        if file.exists() and not request.overwrite:
+            raise InputError(f"{file} exists. Pass another --output, or --overwrite.")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    return files
+
+
+def _write(
+    request: Request,
+    config: Config,
+    problem: Problem,
+    case: Case,
+    outcomes: list[Outcome],
+    file: Path,
+) -> None:
+    winners = [one for one in outcomes if one.winner is not None]
+    if not winners:
+        raise InputError(f"no solver has a best setting, so {file} was not written.")
+    record = file.with_suffix(".csv")
+    remarks = [
+        f"Written by: {request.command}",
+        f"Budget: {_budget(config, case)}",
+        f"Tuned with seed {config.seed} and {config.n_repetitions} repetitions.",
+        f"The score of every setting is in {record.name}.",
+    ]
+    options = {"n_repetitions": request.final_seeds, "output": file_stems([file.stem])[0]}
+    texts = {
+        file: outputs.best_params(config, problem, outcomes, remarks, **options),
+        record: as_csv(outputs.record(case, outcomes)),
+    }
+    for path, text in texts.items():
+        with path.open("w" if request.overwrite else "x", encoding="utf-8") as stream:
+            stream.write(text)
+    if any(one.remark for one in winners):
+        print(f"To look past an edge, add --extend {request.extend + 2} --overwrite.")
+    print(f"Wrote {file} and {record}.\nNext: benchopt run . --config {shlex.quote(str(file))}")

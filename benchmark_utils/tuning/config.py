@@ -1,0 +1,161 @@
+"""Read a grid from a `benchopt run` config, with benchopt's own parser."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import yaml
+from benchopt.cli.main import _get_run_args, run
+from benchopt.utils.dynamic_modules import FailedImport
+from benchopt.utils.parametrized_name_mixin import is_file_selector, is_matched, product_param
+
+from benchmark_utils.parameters import CheckedParameters, InputError, integer
+
+MAX_SETTINGS = 100_000
+Setting = dict[str, Any]
+
+
+class Selection(NamedTuple):
+    """A component's class with its settings. `file` is set if the config names it by its path."""
+
+    component: Any
+    file: str | None
+    settings: list[Setting]
+
+
+class Config(NamedTuple):
+    """`stated` has the options that the file sets, and `options` all those of `benchopt run`."""
+
+    file: Path
+    stated: dict[str, Any]
+    options: dict[str, Any]
+
+    @property
+    def n_repetitions(self) -> int:
+        return int(self.options["n_repetitions"] or 1)
+
+    @property
+    def seed(self) -> int:
+        return int(self.options["seed"] or 0)
+
+    @contextmanager
+    def blaming(self, entry: Any) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, click.BadParameter) as error:
+            raise InputError(f"{self.file}: {entry}: {error}") from error
+
+
+def read_config(file: Path) -> Config:
+    try:
+        stated = yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {error}") from error
+    if not isinstance(stated, dict):
+        raise InputError(f"{file} is not a config: it needs the keys `dataset` and `solver`.")
+    stated = {str(key): value for key, value in stated.items()}
+    with run.make_context("run", []) as context:
+        options = {key: value for key, value in context.params.items() if key != "config_file"}
+        config = Config(file, {key.replace("-", "_"): stated[key] for key in stated}, options)
+        for key, value in stated.items():
+            with config.blaming(key):
+                _get_run_args(options, {key: value})
+    for key, rule in (
+        ("n_repetitions", integer(1)),
+        ("max_runs", integer(1)),
+        ("seed", integer(0, 2**63)),
+    ):
+        try:
+            if options[key] is not None:
+                options[key] = rule.convert(options[key])
+        except (ValueError, TypeError):
+            raise InputError(f"{file}: {key}: {options[key]!r} must be {rule.allowed}.") from None
+    return config
+
+
+def problems(config: Config, benchmark: Any) -> list[tuple[Selection, Selection]]:
+    """Every (dataset, objective), each with one setting."""
+    datasets = _select(
+        config, "dataset", config.options["dataset"], benchmark.check_dataset_patterns
+    )
+    entries = config.options["objective"] or ["all"]
+    objectives = _select(config, "objective", entries, benchmark.check_objective_filters)
+    singles = (
+        [one._replace(settings=[setting]) for one in selections for setting in one.settings]
+        for selections in (datasets, objectives)
+    )
+    return list(product(*singles))  # type: ignore[arg-type]
+
+
+def solvers(config: Config, benchmark: Any, chosen: Sequence[str] = ()) -> list[Selection]:
+    """`chosen` replaces the file's entries; a bare name keeps the grid that the file gives it."""
+    entries = [] if chosen else list(config.options["solver"])
+    for name in chosen:
+        own = [
+            entry
+            for entry in config.options["solver"]
+            if "[" not in name and is_matched(_name_in(entry), [name])
+        ]
+        entries += own or [name]
+    return _select(config, "solver", entries, benchmark.check_solver_patterns)
+
+
+def _name_in(entry: Any) -> str:
+    return str(next(iter(entry), "") if isinstance(entry, dict) else entry).split("[")[0]
+
+
+def _select(
+    config: Config, kind: str, entries: Sequence[Any], parse: Callable[[list[Any]], Any]
+) -> list[Selection]:
+    if not entries or list(entries) == [None]:
+        raise InputError(f"{config.file}: `{kind}` is missing or empty, so there is no grid.")
+    selections: dict[Any, Selection] = {}
+    for entry in entries:
+        with config.blaming(f"{kind} {entry!r}"):
+            values = entry.values() if isinstance(entry, dict) else ()
+            if not isinstance(entry, str | dict) or any(
+                not isinstance(v, dict | list) for v in values
+            ):
+                raise ValueError("write Name, Name[a=[1,2]] or Name: {a: [1, 2]}.")
+            file = _name_in(entry) if is_file_selector(entry) else None
+            for component, grid in parse([entry]):
+                selection = selections.setdefault(component.name, Selection(component, file, []))
+                if not isinstance(component, FailedImport):
+                    selection.settings.extend(_expand(component, grid))
+                elif kind != "solver":  # A solver that fails must not stop the others.
+                    raise ValueError(f"it cannot be imported: {component._exc!r}")
+    return [one._replace(settings=distinct(one.settings)) for one in selections.values()]
+
+
+def _expand(component: Any, grid: dict[str, Any]) -> Iterator[Setting]:
+    axes = {name: values for name, values in grid.items() if isinstance(values, list | tuple)}
+    for name, values in axes.items():
+        if not values:
+            raise ValueError(f"{name} has no value, so the grid is empty.")
+    if (size := math.prod(map(len, axes.values()))) > MAX_SETTINGS:
+        raise ValueError(f"it has {size:,} settings, and the limit is {MAX_SETTINGS:,}.")
+    try:
+        combinations = list(product_param(grid))
+    except (AssertionError, TypeError):
+        raise ValueError("each value of a joint key needs one entry per name.") from None
+    return (standard_form(component, setting) for setting in combinations)
+
+
+def standard_form(component: Any, setting: Setting) -> Setting:
+    """The setting as a run will see it, or an InputError if the component refuses it."""
+    if issubclass(component, CheckedParameters):
+        return dict(component.get_instance(**setting).checked())
+    return setting
+
+
+def identity(setting: Setting) -> str:
+    """A key that also works for values that cannot be hashed."""
+    return repr(sorted(setting.items()))
+
+
+def distinct(settings: list[Setting]) -> list[Setting]:
+    return list({identity(setting): setting for setting in settings}.values())

@@ -1,0 +1,105 @@
+"""What a tuning writes: the config of the best settings, and the record of all of them."""
+
+import json
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from benchmark_utils.tuning.config import Config, Selection, Setting
+from benchmark_utils.tuning.jobs import Case
+from benchmark_utils.tuning.search import FULL, Search
+from benchmark_utils.tuning.tuner import Outcome
+
+RECORD_FORMAT = 1
+# The other options name what to tune, or would make the final run share its cores.
+KEPT_OPTIONS = ("max_runs", "timeout", "plot", "display", "html")
+
+
+def best_params(
+    config: Config,
+    problem: tuple[Selection, Selection],
+    outcomes: list[Outcome],
+    remarks: list[str],
+    **options: Any,
+) -> str:
+    dataset, objective = (entry(one, one.settings[0]) for one in problem)
+    solvers = []
+    for outcome in outcomes:
+        if outcome.search is not None and outcome.winner is not None:
+            grid = outcome.search.grid
+            solvers.append(entry(outcome.solver, grid.settings[outcome.winner], grid.varying))
+    kept = {name: config.stated[name] for name in KEPT_OPTIONS if name in config.stated}
+    # benchopt's default timeout would cut a long budget short.
+    options |= kept if kept.get("timeout") else kept | {"no_timeout": True}
+    # Selection favours the luck of the tuning's seeds, so the final run gets others.
+    options["seed"] = config.seed + 1
+    remarks = remarks + [
+        f"{one.solver.component.name}: {one.remark}" for one in outcomes if one.remark
+    ]
+    comments = "".join(f"# {line}\n" for remark in remarks for line in remark.splitlines())
+    lists = {"objective": [objective], "dataset": [dataset], "solver": solvers}
+    return (
+        comments
+        + yaml.safe_dump(
+            lists, sort_keys=False, default_flow_style=None, width=10**6, allow_unicode=True
+        )
+        + yaml.safe_dump(
+            {name.replace("_", "-"): options[name] for name in options}, allow_unicode=True
+        )
+    )
+
+
+def entry(selection: Selection, setting: Setting, varying: list[str] | tuple[()] = ()) -> Any:
+    """A config's entry for exactly this setting; parameters at their only default are left out."""
+    defaults = selection.component.parameters
+    stated = {
+        # A list on its own would be read as a grid.
+        name: [list(value)] if isinstance(value, list | tuple) else value
+        for name, value in setting.items()
+        if name in varying or defaults.get(name) != [value]
+    }
+    if selection.file is None:
+        return {selection.component.name: stated} if stated else selection.component.name
+    listed = ",".join(f"{name}={value!r}" for name, value in stated.items())
+    return f"{selection.file}[{listed}]" if stated else selection.file
+
+
+def record(case: Case, outcomes: list[Outcome]) -> pd.DataFrame:
+    rows = [
+        {
+            "format": RECORD_FORMAT,
+            "dataset_name": str(case.dataset),
+            "objective_name": str(case.objective),
+            "solver": outcome.solver.component.name,
+            "setting": json.dumps(setting, default=str),
+            **_scores(outcome.search, index, index == outcome.winner),
+        }
+        for outcome in outcomes
+        if outcome.search is not None
+        for index, setting in enumerate(outcome.search.grid.settings)
+    ]
+    return pd.DataFrame(rows).convert_dtypes(convert_floating=False, convert_string=False)
+
+
+def _scores(search: Search, setting: int, is_winner: bool) -> dict[str, Any]:
+    level = search.furthest_level(setting)
+    if level is None:
+        return {"status": "not run"}
+    keys = ((setting, seed, level) for seed in search.seeds)
+    points = [search.points[key] for key in keys if key in search.points]
+    values = pd.Series([point.value for point in points])
+    if is_winner:
+        status = "best"
+    elif 2 * sum(point.diverged for point in points) >= len(points):
+        status = "diverged"
+    else:
+        status = "finished" if level == FULL else "dropped"
+    return {
+        "status": status,
+        "score": values.median(),
+        "budget_fraction": 0.5**level,
+        "iterations": points[0].iterations,
+        "oracle_calls": points[0].oracle_calls,
+        "values": " ".join(f"{value:.10g}" for value in values),
+    }

@@ -1,0 +1,178 @@
+"""Find the best setting of a grid without running all of it.
+
+Short runs on one seed pick where to start. From there, full runs move to better neighbours
+until there is none, so the winner is never chosen on a short run.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmark_utils.ranking import best_of
+from benchmark_utils.tuning.grid import Grid
+
+# A level counts how many times the budget is halved.
+FULL, SEMI_FINAL, SCREEN = 0, 2, 4
+N_STARTS, N_RIVALS, SMALL_GRID = 2, 2, 4
+
+
+class Point(NamedTuple):
+    value: float
+    iterations: int
+    oracle_calls: int
+    diverged: bool
+    is_random: bool
+
+
+# (settings, seeds, levels) -> the point of each (setting, seed, level).
+Measure = Callable[[list[tuple[int, int]], tuple[int, ...]], dict[tuple[int, int, int], Point]]
+
+
+def expected_cost(n_settings: int, n_seeds: int, exhaustive: bool) -> float:
+    """In full runs, roughly."""
+    if exhaustive or n_settings <= SMALL_GRID:
+        return n_settings * n_seeds
+    return n_settings / 8 + min(n_settings, 6) + 2 * (n_seeds - 1)
+
+
+class Search:
+    def __init__(
+        self, grid: Grid, n_seeds: int, measure: Measure, start: float, dtype: str
+    ) -> None:
+        self.grid, self.seeds = grid, range(n_seeds)
+        self.points: dict[tuple[int, int, int], Point] = {}
+        self._measure, self._start, self._dtype = measure, start, dtype
+
+    def find(self, exhaustive: bool = False, max_extensions: int = 0) -> int | None:
+        """The best setting, or None if every median is infinite."""
+        everything = exhaustive or len(self.grid) <= SMALL_GRID
+        if not everything:
+            self._run(self._starts(), [0], FULL)
+        extensions: Counter[str] = Counter()
+        while True:
+            winner = None if everything else self._climb()
+            if winner is None or self.score(winner) == math.inf:
+                winner = self._best(range(len(self.grid)), self.seeds)
+            if self.score(winner) == math.inf:
+                return None
+            edges = [e for e in self.grid.edges(winner) if extensions[e.name] < max_extensions]
+            if not edges:
+                return winner
+            for edge in edges:
+                self.grid.extend(edge)
+                extensions[edge.name] += 1
+
+    def score(self, setting: int) -> float:
+        return float(np.median([self._value(setting, seed) for seed in self.seeds]))
+
+    def is_scored(self, setting: int) -> bool:
+        return all((setting, seed, FULL) in self.points for seed in self.seeds)
+
+    def furthest_level(self, setting: int) -> int | None:
+        levels = range(SCREEN + 1)
+        return next((level for level in levels if (setting, 0, level) in self.points), None)
+
+    def _starts(self) -> list[int]:
+        settings = list(range(len(self.grid)))
+        for level, keep in ((SCREEN, max(SMALL_GRID, len(settings) // 4)), (SEMI_FINAL, N_STARTS)):
+            self._run(settings, [0], level)
+            settings = [one for one in settings if self._value(one, 0, level) < math.inf]
+            lowest = sorted(settings, key=lambda one: self._value(one, 0, level))
+            # Small steps are behind, but each doubling of the budget gains them more.
+            steepest = sorted(
+                settings,
+                key=lambda one: self._value(one, 0, level) - level * self._gain(one, level),
+            )
+            settings = list(dict.fromkeys(chain(*zip(lowest, steepest, strict=True))))[:keep]
+        return settings
+
+    def _climb(self) -> int:
+        while True:
+            finished = [one for one in range(len(self.grid)) if self.furthest_level(one) == FULL]
+            leader = self._best(finished, [0])
+            if self._run_challengers(leader):
+                continue
+            winner = self._confirm(leader, finished)
+            if not self._run_challengers(winner):
+                return winner
+
+    def _run_challengers(self, leader: int) -> bool:
+        """Run in full what might still beat the leader. False if nothing might."""
+        neighbours = self.grid.neighbours(leader)
+        self._run([one for one in neighbours if self.furthest_level(one) is None], [0], SCREEN)
+        target = self.score(leader) if self.is_scored(leader) else self._value(leader)
+        levels = {one: self.furthest_level(one) for one in range(len(self.grid))}
+        stopped = {one: level for one, level in levels.items() if level}
+        challengers = [
+            one for one in neighbours if one in stopped and self._hope(one, stopped[one]) <= target
+        ]
+        # A leader that got worse late may end behind settings that were stopped early.
+        values = {one: self._value(one, 0, level) for one, level in stopped.items()}
+        ahead = sorted((one for one in values if values[one] < target), key=values.__getitem__)
+        challengers = [one for one in challengers if values[one] < math.inf] or ahead[:N_STARTS]
+        self._run(challengers, [0], FULL)
+        return bool(challengers)
+
+    def _confirm(self, leader: int, finished: list[int]) -> int:
+        """Give all seeds to the leader, and to the rivals within its seed noise."""
+        self._run([leader], self.seeds, FULL)
+        values = [self._value(leader, seed) for seed in self.seeds]
+        reach = 2 * max(values) - min(values) if max(values) < math.inf else math.inf
+        others = sorted((one for one in finished if one != leader), key=self._value)
+        rivals = [one for one in others[:N_RIVALS] if self._value(one) <= reach]
+        self._run(rivals, self.seeds, FULL)
+        return self._best(list(filter(self.is_scored, finished)), self.seeds)
+
+    def _hope(self, setting: int, level: int) -> float:
+        """Its final value if it never slows down."""
+        point, earlier = self.points[setting, 0, level], self.points.get((setting, 0, level + 1))
+        if earlier is None or earlier.iterations == point.iterations:
+            return -math.inf
+        gain = self._gain(setting, level)
+        # Below the start, a rise may be noise that hides as large a fall.
+        pace = abs(gain) if point.value < self._start else max(gain, 0)
+        return point.value - pace * 2 * (2**level - 1)
+
+    def _gain(self, setting: int, level: int) -> float:
+        gain = self._value(setting, 0, level + 1) - self._value(setting, 0, level)
+        return gain if math.isfinite(gain) else 0.0
+
+    def _value(self, setting: int, seed: int = 0, level: int = FULL) -> float:
+        return self.points[setting, seed, level].value
+
+    def _best(self, settings: Sequence[int], seeds: Sequence[int]) -> int:
+        def scores(settings: Sequence[int], level: int) -> list[float]:
+            self._run(settings, seeds, level)
+            values = [[self._value(one, seed, level) for seed in seeds] for one in settings]
+            return list(np.median(values, axis=1))
+
+        return best_of(settings or range(len(self.grid)), scores, self._start, self._dtype)
+
+    def _run(self, settings: Iterable[int], seeds: Sequence[int], level: int) -> None:
+        # The first seed goes first, as it tells which settings need no other.
+        for some in (seeds[:1], seeds[1:]):
+            runs = [
+                (one, seed)
+                for seed in some
+                for one in settings
+                if not self._known(one, seed, level)
+            ]
+            if runs:
+                points = self._measure(runs, (level + 1, level) if level else (level,))
+                self.points = points | self.points
+
+    def _known(self, setting: int, seed: int, level: int) -> bool:
+        """Whether the point is there, after deducing it from the others if possible."""
+        key = setting, seed, level
+        first = self.points.get((setting, 0, level))
+        if first is not None and not first.is_random:
+            self.points.setdefault(key, first)
+        for earlier in range(level + 1, SCREEN + 2):
+            point = self.points.get((setting, seed, earlier))
+            if point is not None and point.diverged:
+                self.points.setdefault(key, point)
+        return key in self.points

@@ -1,0 +1,153 @@
+"""Turn the runs that a search asks for into jobs: group, batch and give each its budget."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmark_utils.engine.run import MAX_ITERATIONS
+from benchmark_utils.stochastic_jax_solver import geometric_interval
+from benchmark_utils.tuning import jobs
+from benchmark_utils.tuning.config import Selection, Setting, distinct, identity
+from benchmark_utils.tuning.grid import Grid
+from benchmark_utils.tuning.jobs import Case, Limit, Traits
+from benchmark_utils.tuning.search import Point
+from benchmark_utils.tuning.workers import Order, Workers
+
+
+class SkipError(Exception):
+    """The solver does not apply to the problem."""
+
+
+def grid_and_seeds(solver: Selection, n_repetitions: int) -> tuple[Grid, list[tuple[int, Setting]]]:
+    """`random_state` is a seed, as the repetition is, and not something to choose."""
+    states = distinct(
+        [_only(setting, lambda name: name == "random_state") for setting in solver.settings]
+    )
+    settings = distinct(
+        [_only(setting, lambda name: name != "random_state") for setting in solver.settings]
+    )
+    seeds = [(repetition, state) for state in states for repetition in range(n_repetitions)]
+    return Grid(solver.component, settings), seeds
+
+
+class Trials:
+    def __init__(
+        self,
+        case: Case,
+        solver: Selection,
+        n_repetitions: int,
+        workers: Workers,
+        done: Callable[[float, bool], None],
+    ) -> None:
+        self.grid, self.seeds = grid_and_seeds(solver, n_repetitions)
+        self._case, self._solver = case, solver.component
+        self._run = partial(workers.run, done=done)
+        self._traits: dict[str, Traits] = {}
+        self._timed_iterations: dict[str, int] = {}
+
+    def measure(
+        self, runs: list[tuple[int, int]], levels: tuple[int, ...]
+    ) -> dict[tuple[int, int, int], Point]:
+        self._prepare([self.grid.settings[index] for index, _ in runs])
+        groups: dict[tuple[str, int], list[int]] = defaultdict(list)
+        points: dict[tuple[int, int, int], Point] = {}
+        for index, seed in runs:
+            setting = self.grid.settings[index]
+            if self._traits_of(setting).skip_reason is None:
+                groups[self._group(setting), seed].append(index)
+            else:
+                points |= {
+                    (index, seed, level): Point(math.inf, 0, 0, True, False) for level in levels
+                }
+        batches = [
+            (batch, seed) for (_, seed), group in groups.items() for batch in self._split(group)
+        ]
+        results = self._run([self._order(batch, seed, levels) for batch, seed in batches])
+        for (batch, seed), result in zip(batches, results, strict=True):
+            for level, by_setting in zip(levels, result, strict=True):
+                points |= {
+                    (i, seed, level): Point(*p) for i, p in zip(batch, by_setting, strict=True)
+                }
+        return points
+
+    def _prepare(self, settings: list[Setting]) -> None:
+        """Ask once per shape what can be batched, and once per group how fast it is."""
+        shapes = {_shape(one): one for one in reversed(settings) if _shape(one) not in self._traits}
+        orders = [
+            Order(partial(jobs.traits, self._case, self._instance(one))) for one in shapes.values()
+        ]
+        self._traits |= {
+            shape: Traits(*row) for shape, row in zip(shapes, self._run(orders), strict=True)
+        }
+        if all(traits.skip_reason for traits in self._traits.values()):
+            raise SkipError(self._traits_of(settings[0]).skip_reason)
+        seconds = self._case.objective.budget.max_time
+        untimed = {
+            self._group(one): one
+            for one in reversed(settings)
+            if seconds < math.inf
+            and self._traits_of(one).batched
+            and self._group(one) not in self._timed_iterations
+        }
+        orders = [
+            Order(
+                partial(jobs.iterations_in, self._case, self._instance(one), seconds),
+                reads_clock=True,
+            )
+            for one in untimed.values()
+        ]
+        self._timed_iterations |= zip(untimed, self._run(orders), strict=True)
+
+    def _split(self, group: list[int]) -> list[list[int]]:
+        traits = self._traits_of(self.grid.settings[group[0]])
+        n_batches = math.ceil(len(group) / traits.max_width)
+        if len(group) // n_batches < traits.min_width:
+            n_batches = len(group)
+        return [part.tolist() for part in np.array_split(group, n_batches)]
+
+    def _order(self, batch: list[int], seed: int, levels: tuple[int, ...]) -> Order:
+        settings = [self.grid.settings[index] for index in batch]
+        repetition, state = self.seeds[seed]
+        common = self._case, self._instance(settings[0] | state), repetition
+        limit = self._limit(settings[0])
+        if hasattr(self._solver, "create_run"):
+            names = self._traits_of(settings[0]).batched if len(batch) > 1 else ()
+            columns = {name: [setting[name] for setting in settings] for name in names}
+            job = partial(jobs.engine_points, *common, columns, limit, levels)
+        else:
+            job = partial(jobs.plain_points, *common, levels)
+        return Order(job, len(batch) * 0.5 ** levels[-1], reads_clock=limit.seconds < math.inf)
+
+    def _limit(self, setting: Setting) -> Limit:
+        """What `benchopt run` allows, with seconds as iterations where their cost is steady."""
+        iterations = 0
+        for _ in range(self._case.max_runs):
+            iterations += setting.get("eval_freq") or geometric_interval(iterations)
+            if iterations >= MAX_ITERATIONS:
+                break
+        limit = Limit(min(iterations, MAX_ITERATIONS), *self._case.objective.budget)
+        if (timed := self._timed_iterations.get(self._group(setting))) is not None:
+            return limit._replace(iterations=min(limit.iterations, timed), seconds=math.inf)
+        return limit
+
+    def _traits_of(self, setting: Setting) -> Traits:
+        return self._traits[_shape(setting)]
+
+    def _group(self, setting: Setting) -> str:
+        batched = self._traits_of(setting).batched
+        return identity(_only(setting, lambda name: name not in batched))
+
+    def _instance(self, setting: Setting) -> Any:
+        return self._solver.get_instance(**setting)
+
+
+def _shape(setting: Setting) -> str:
+    return identity(_only(setting, lambda name: not isinstance(setting[name], float)))
+
+
+def _only(setting: Setting, keeps: Callable[[str], bool]) -> Setting:
+    return {name: value for name, value in setting.items() if keeps(name)}

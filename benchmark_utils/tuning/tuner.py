@@ -1,0 +1,113 @@
+"""Tune the solvers of a config on one problem, side by side."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from benchopt.utils.dynamic_modules import FailedImport
+from tqdm import tqdm
+
+from benchmark_utils.checks.report import describe
+from benchmark_utils.tuning import jobs
+from benchmark_utils.tuning.config import Selection
+from benchmark_utils.tuning.jobs import Case
+from benchmark_utils.tuning.search import Search, expected_cost
+from benchmark_utils.tuning.trials import SkipError, Trials, grid_and_seeds
+from benchmark_utils.tuning.workers import Order, Workers
+
+
+class Effort(NamedTuple):
+    n_repetitions: int
+    exhaustive: bool = False
+    max_extensions: int = 0
+
+
+class Outcome(NamedTuple):
+    """Without a winner, `remark` says why; that is a failure unless the solver skipped."""
+
+    solver: Selection
+    search: Search | None = None
+    winner: int | None = None
+    remark: str = ""
+    failed: bool = False
+
+    def __str__(self) -> str:
+        name = self.solver.component.name
+        if self.search is None or self.winner is None:
+            return f"{name} {'failed' if self.failed else 'skipped'}: {self.remark}"
+        grid = self.search.grid
+        choice = ", ".join(f"{key}={grid.settings[self.winner][key]}" for key in grid.varying)
+        score = self.search.score(self.winner)
+        return f"{name}: value {score:.6g} at {choice or 'its only setting'}. {self.remark}".strip()
+
+
+class Progress:
+    """In full runs. A search adapts as it goes, so each solver's total is an estimate."""
+
+    def __init__(self, expected: dict[str, float]) -> None:
+        self._left, self._lock = dict(expected), threading.Lock()
+        self.bar = tqdm(
+            total=sum(expected.values()),
+            bar_format="{percentage:3.0f}% |{bar}| {elapsed} spent, about {remaining} left",
+            smoothing=0,
+            mininterval=0.2 if sys.stderr.isatty() else 30,
+            leave=False,
+        )
+
+    def advance(self, name: str, cost: float, is_free: bool) -> None:
+        """Work that took no time must not make the rest look quick."""
+        with self._lock:
+            foreseen = min(cost, self._left[name])
+            self._left[name] -= foreseen
+            spent = 0 if is_free else cost
+            self.bar.total = self.bar.n + spent + sum(self._left.values())
+            self.bar.update(spent)
+
+
+def tune(case: Case, solvers: list[Selection], effort: Effort, workers: Workers) -> list[Outcome]:
+    [start] = workers.run([Order(partial(jobs.start_value, case))], lambda *_: None)
+    expected = {}
+    for solver in solvers:
+        grid, seeds = grid_and_seeds(solver, effort.n_repetitions)
+        expected[solver.component.name] = expected_cost(len(grid), len(seeds), effort.exhaustive)
+    progress = Progress(expected)
+
+    def tune_one(solver: Selection) -> Outcome:
+        name = solver.component.name
+        trials = Trials(
+            case, solver, effort.n_repetitions, workers, partial(progress.advance, name)
+        )
+        search = Search(trials.grid, len(trials.seeds), trials.measure, start, case.objective.dtype)
+        outcome = _outcome(solver, search, effort)
+        progress.advance(name, expected[name], is_free=True)
+        tqdm.write(str(outcome))
+        return outcome
+
+    # More searches than workers, so that none idles while a search waits for its last job.
+    searches = ThreadPoolExecutor(workers.count + 1)
+    try:
+        return list(searches.map(tune_one, solvers))
+    finally:
+        progress.bar.close()
+
+
+def _outcome(solver: Selection, search: Search, effort: Effort) -> Outcome:
+    if isinstance(solver.component, FailedImport):
+        cause = describe(solver.component._exc, Path(solver.file or ""))
+        return Outcome(solver, remark=f"it cannot be imported. {cause}", failed=True)
+    try:
+        winner = search.find(effort.exhaustive, effort.max_extensions)
+    except SkipError as reason:
+        return Outcome(solver, remark=str(reason))
+    except Exception as error:  # A lost worker too: the other solvers keep their results.
+        return Outcome(
+            solver, search, remark=describe(error, solver.component._module_filename), failed=True
+        )
+    if winner is None:
+        remark = "every setting of its grid diverged; add smaller steps."
+        return Outcome(solver, search, remark=remark, failed=True)
+    edges = ", ".join(f"{edge.name}={edge.value}" for edge in search.grid.edges(winner))
+    return Outcome(solver, search, winner, f"On the edge of the grid: {edges}." if edges else "")
