@@ -1,9 +1,10 @@
 plots:
-  - objective_curve
-  - table
+  - convergence
+  - leaderboard
 plot_configs:
-  Value against time:
-    plot_kind: objective_curve
+  Against time:
+    plot_kind: convergence
     scale: loglog
-    objective_curve_objective_column: objective_value
-    objective_curve_X_axis: Time
+    with_quantiles: true
+  Leaderboard:
+    plot_kind: leaderboard

@@ -41,6 +41,8 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
     """A method given by a pure `init` and `step`. Without `batch_size`, it is full batch."""
 
     sampling_strategy = "callback"
+    # True if the reported z also descends f, so that f(z, x) can fall far below h(x).
+    z_descends_f = False
     rules: ClassVar[dict[str, Rule]] = {
         "step_size": POSITIVE,
         "outer_ratio": POSITIVE,
@@ -125,4 +127,5 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
             **run.calls_by_kind,
             "compile_time": run.program.compile_time,
             "state_bytes": run.program.state_bytes,
+            "z_descends_f": int(self.z_descends_f),
         }

@@ -119,6 +119,31 @@ def tune(config: Path, **options: Any) -> None:
     raise SystemExit(int(not succeeded))
 
 
+@main.command()
+@click.argument("results", nargs=-1, required=True, type=FILE)
+@click.option(
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="report",
+    show_default=True,
+    help="A new folder, or that of an earlier report.",
+)
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    help="Draw this instead of value and test_error. May be repeated.",
+)
+@click.option("--solver", "-s", "solvers", multiple=True, help="Show only these. May be repeated.")
+@click.option("--target", type=float, help="The value whose cost the table gives.")
+def report(**options: Any) -> None:
+    """Turn result files and tuning records into figures, tables and an index.html."""
+    with _opened_benchmark(Path.cwd() / "objective.py"):
+        from benchmark_utils.reporting.command import Request, write_report
+
+        click.echo(f"Wrote {write_report(Request(**options))}")
+
+
 @contextmanager
 def _opened_benchmark(file: Path) -> Iterator[Any]:
     """Makes `benchmark_utils` importable, and shows its InputErrors without a traceback."""

@@ -11,6 +11,8 @@ CONTENTS = (
     "config",
     "datasets",
     "docs",
+    "plots",
+    "results",
     "solvers",
 )
 

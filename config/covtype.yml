@@ -24,7 +24,7 @@ solver:
   - FSLA: *decaying_steps
   - MRBO: *decaying_steps
   - SUSTAIN: *decaying_steps
-  - F2SA: *decaying_steps
+  - F2SA: {<<: *decaying_steps, lmbda0: [1, 10, 100]}
   - S-TFBO: {step_size: [0.3, 1, 3, 10, 30], outer_ratio: [0.001, 0.01, 0.1, 1, 10]}
   - LancBiO: &full_batch
       step_size: [0.3, 1, 3, 10]

@@ -12,7 +12,7 @@ solver:
   - SABA: {<<: *constant_steps, sampling: [iid, reshuffle]}
   - MA-SABA: {<<: *constant_steps, sampling: [iid, reshuffle]}
   - MA-SOBA: *constant_steps
-  - SRBA: *constant_steps
+  - SRBA: {<<: *constant_steps, period_frac: [0.5, 16, 512]}
   - SPABA: *constant_steps
   - VRBO: *constant_steps
   - NSBO: *constant_steps
@@ -24,7 +24,7 @@ solver:
   - FSLA: *decaying_steps
   - MRBO: *decaying_steps
   - SUSTAIN: *decaying_steps
-  - F2SA: *decaying_steps
+  - F2SA: {<<: *decaying_steps, lmbda0: [1, 10, 100]}
   - S-TFBO: {step_size: [0.1, 0.3, 1, 3, 10], outer_ratio: [1.0e-5, 0.0001, 0.001, 0.01, 0.1]}
   - LancBiO: &full_batch
       step_size: [0.03, 0.1, 0.3, 1]

@@ -16,22 +16,22 @@ solver:
   - SPABA: *constant_steps
   - VRBO: *constant_steps
   - NSBO: *constant_steps
-  - SOBA: &decaying_steps
+  - BSA: &decaying_steps
       step_size: [0.25, 0.5, 1, 2, 4]
       outer_ratio: [0.001, 0.003, 0.01, 0.03, 0.1]
-  - BSA: *decaying_steps
+  - SOBA: {<<: *decaying_steps, outer_ratio: [0.1, 0.3, 1, 3, 10]}
   - TTSA: *decaying_steps
-  - FSLA: *decaying_steps
+  - FSLA: {<<: *decaying_steps, outer_ratio: [0.1, 0.3, 1, 3, 10]}
   - MRBO: *decaying_steps
   - SUSTAIN: *decaying_steps
-  - F2SA: *decaying_steps
+  - F2SA: {<<: *decaying_steps, lmbda0: [1, 10, 100]}
   - S-TFBO: {step_size: [1, 3, 10, 30, 100], outer_ratio: [0.01, 0.1, 1, 10, 100]}
   - LancBiO: &full_batch
       step_size: [0.5, 1, 2, 4]
       outer_ratio: [0.001, 0.003, 0.01, 0.03, 0.1]
   - BOME: *full_batch
   - F2BA: *full_batch
-  - MEHA: *full_batch
+  - MEHA: {<<: *full_batch, c0: [1, 10, 100]}
   - PZOBO: {<<: *full_batch, n_inner_steps: 30}
   - ITD: {step_size: [0.5, 1, 2, 4], step_size_outer: [10, 30, 100, 300, 1000], warm_start: true}
   - AID: {inner_solver: lbfgs, step_size_outer: [10, 30, 100, 300, 1000], n_inner_steps: 20}

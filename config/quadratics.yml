@@ -24,14 +24,14 @@ solver:
   - FSLA: *decaying_steps
   - MRBO: *decaying_steps
   - SUSTAIN: *decaying_steps
-  - F2SA: *decaying_steps
+  - F2SA: {<<: *decaying_steps, lmbda0: [1, 10, 100]}
   - S-TFBO: {step_size: [0.3, 1, 3, 10, 30], outer_ratio: [0.01, 0.1, 1, 10, 100]}
   - LancBiO: &full_batch
       step_size: [0.1, 0.3, 1, 3]
       outer_ratio: [0.1, 0.3, 1, 3, 10]
   - BOME: {<<: *full_batch, n_inner_steps: 5}
   - F2BA: {<<: *full_batch, n_inner_steps: 3, lmbda: [10, 100, 1000]}
-  - MEHA: *full_batch
+  - MEHA: {<<: *full_batch, c0: [1, 10, 100]}
   - PZOBO: {<<: *full_batch, n_inner_steps: 5, n_gaussian_vectors: 2}
   - ITD: {step_size: [0.1, 0.3, 1, 3], step_size_outer: [0.1, 0.3, 1, 3], warm_start: true, n_inner_steps: 5}
   - AID: {inner_solver: lbfgs, step_size_outer: [0.1, 0.3, 1, 3], n_inner_steps: 5, n_linear_steps: 5}

@@ -23,6 +23,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "BOME"
+    z_descends_f = True
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

@@ -75,6 +75,13 @@ class Workspace:
             text=True,
         )
 
+    def bilevel_bench(self, *args, env=()):
+        """Its exit code and its output."""
+        process = self.command("bilevel_bench", *args, env=env)
+        text = process.communicate()[0]
+        assert "Traceback" not in text, text
+        return process.returncode, text
+
     def run(self, *args, env=(), report=False):
         """`benchopt run`: its output and its results, or None if there are none."""
         output = self.folder / "outputs" / "last.parquet"

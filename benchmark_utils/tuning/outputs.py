@@ -79,7 +79,7 @@ def record(case: Case, outcomes: list[Outcome]) -> pd.DataFrame:
         if outcome.search is not None
         for index, setting in enumerate(outcome.search.grid.settings)
     ]
-    return pd.DataFrame(rows).convert_dtypes(convert_floating=False, convert_string=False)
+    return pd.DataFrame(rows, dtype=object)  # Counts stay integers beside missing ones.
 
 
 def _scores(search: Search, setting: int, is_winner: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Find the best setting of a grid without running all of it.
 
 Short runs on one seed pick where to start. From there, full runs move to better neighbours
-until there is none, so the winner is never chosen on a short run.
+until there is none. A stopped setting goes on if its trend would beat the leader's final value.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmark_utils.ranking import best_of
+from benchmark_utils.ranking import best_of, resolution
 from benchmark_utils.tuning.grid import Grid
 
 # A level counts how many times the budget is halved.
@@ -101,21 +101,28 @@ class Search:
                 return winner
 
     def _run_challengers(self, leader: int) -> bool:
-        """Run in full what might still beat the leader. False if nothing might."""
+        """Go on with what might still beat the leader. False if nothing might."""
         neighbours = self.grid.neighbours(leader)
         self._run([one for one in neighbours if self.furthest_level(one) is None], [0], SCREEN)
         target = self.score(leader) if self.is_scored(leader) else self._value(leader)
+        target += resolution(target, self._start, self._dtype)
         levels = {one: self.furthest_level(one) for one in range(len(self.grid))}
-        stopped = {one: level for one, level in levels.items() if level}
-        challengers = [
-            one for one in neighbours if one in stopped and self._hope(one, stopped[one]) <= target
-        ]
-        # A leader that got worse late may end behind settings that were stopped early.
-        values = {one: self._value(one, 0, level) for one, level in stopped.items()}
-        ahead = sorted((one for one in values if values[one] < target), key=values.__getitem__)
-        challengers = [one for one in challengers if values[one] < math.inf] or ahead[:N_STARTS]
-        self._run(challengers, [0], FULL)
-        return bool(challengers)
+        stopped = {
+            one: level
+            for one, level in levels.items()
+            if level and self._value(one, 0, level) < math.inf
+        }
+        near = [o for o in neighbours if o in stopped and self._hope(o, stopped[o]) <= target]
+        # Further off are small steps on their way to win, and all if the leader failed late.
+        forecasts = {one: self._forecast(one, level) for one, level in stopped.items()}
+        far = sorted((one for one in stopped if forecasts[one] < target), key=forecasts.__getitem__)
+        if near:
+            self._run(near, [0], FULL)
+        elif screened := [one for one in far if stopped[one] > SEMI_FINAL]:
+            self._run(screened, [0], SEMI_FINAL)
+        else:
+            self._run(far[:N_STARTS], [0], FULL)
+        return bool(near or far)
 
     def _confirm(self, leader: int, finished: list[int]) -> int:
         """Give all seeds to the leader, and to the rivals within its seed noise."""
@@ -136,6 +143,19 @@ class Search:
         # Below the start, a rise may be noise that hides as large a fall.
         pace = abs(gain) if point.value < self._start else max(gain, 0)
         return point.value - pace * 2 * (2**level - 1)
+
+    def _forecast(self, setting: int, level: int) -> float:
+        """Its final value if each doubling of the budget gains as much as the last one did."""
+        value = self._value(setting, 0, level)
+        # To recover from a blow-up is no progress.
+        earlier = min(self._value(setting, 0, level + 1), self._start)
+        if not value < earlier:
+            return value
+        forecast = value - level * (earlier - value)
+        if value <= 0:
+            return forecast
+        # A gap that closes cannot do better than converge linearly.
+        return max(forecast, value * (value / earlier) ** (2 * (2**level - 1)))
 
     def _gain(self, setting: int, level: int) -> float:
         gain = self._value(setting, 0, level + 1) - self._value(setting, 0, level)

@@ -1,0 +1,88 @@
+"""Read result files and tuning records."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow
+import pyarrow.parquet
+from benchopt.results.parquet import unpack
+
+from benchmark_utils.parameters import InputError
+from benchmark_utils.reporting.aggregate import Score
+from benchmark_utils.reporting.names import Name, problem_key
+from benchmark_utils.reporting.runs import REQUIRED, Run, is_needed, runs_in
+from benchmark_utils.text import from_csv_cell
+from benchmark_utils.tuning.outputs import RECORD_FORMAT
+
+RECORD_COLUMNS = ("format", "dataset_name", "objective_name", "solver", "setting", "status")
+
+
+def read(file: Path) -> tuple[list[Run], list[Score]]:
+    """The runs of a result file, or the scores of a tuning record."""
+    try:
+        frame = _read_table(file)
+        is_record = "setting" in frame and "format" in frame
+        missing = [
+            name for name in (RECORD_COLUMNS if is_record else REQUIRED) if name not in frame
+        ]
+        if missing:
+            raise ValueError(f"it has no column {missing[0]!r}")
+        if frame.empty:
+            raise ValueError("it has no rows")
+        if is_record:
+            return [], _scores(frame)
+        numbers = {name: pd.to_numeric(frame[name]) for name in REQUIRED[3:]}
+        return list(runs_in(frame.assign(**numbers), file)), []
+    except (ValueError, pyarrow.ArrowException) as error:
+        raise InputError(f"{file} is neither a result file nor a tuning record: {error}") from error
+
+
+def _read_table(file: Path) -> pd.DataFrame:
+    if file.suffix.lower() == ".csv":
+        return pd.read_csv(file, encoding="utf-8-sig", keep_default_na=False, na_values=[""])
+    if file.suffix.lower() != ".parquet":
+        raise ValueError("its name must end in .parquet or .csv")
+    # The final iterates of a large grid would fill the memory.
+    columns = list(filter(is_needed, pyarrow.parquet.read_schema(file).names))
+    return pd.read_parquet(file, columns=columns)
+
+
+def _scores(record: pd.DataFrame) -> list[Score]:
+    if (version := pd.to_numeric(record["format"]).max()) > RECORD_FORMAT:
+        raise ValueError(f"its format {version} needs a later release of bilevel-bench")
+    scores = []
+    for row in record[record["status"] != "not run"].itertuples():
+        dataset, objective, solver = (
+            from_csv_cell(str(name)) for name in (row.dataset_name, row.objective_name, row.solver)
+        )
+        setting = Name(
+            solver, {name: str(value) for name, value in json.loads(row.setting).items()}
+        )
+        is_final = row.status != "dropped"
+        scores.append(
+            Score(
+                problem_key(dataset, objective),
+                setting,
+                float(row.score),
+                is_final,
+                row.status == "best",
+            )
+        )
+    return scores
+
+
+def final_results(run: Run) -> dict[str, Any]:
+    """The iterates that a run saved, if its file still holds them."""
+    file, row = run.last_row
+    if file is None or file.suffix.lower() != ".parquet":
+        return {}
+    with pyarrow.parquet.ParquetFile(file) as parquet:
+        if "final_results" not in parquet.schema_arrow.names:
+            return {}
+        for batch in parquet.iter_batches(1024, columns=["final_results"]):
+            if row < len(batch):
+                return dict(unpack(batch[0][row].as_py()) or {})
+            row -= len(batch)
+    return {}

@@ -1,0 +1,95 @@
+"""What the report holds for one problem."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmark_utils.reporting import curves, figures, sensitivity, views
+from benchmark_utils.reporting.aggregate import N_LEADERS, Comparison, Score
+from benchmark_utils.reporting.files import final_results
+from benchmark_utils.reporting.leaderboard import machine_suffixes
+
+DEFAULT_METRICS = ("value", "test_error")
+
+
+class Panel(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+
+
+def panels(
+    comparison: Comparison, tuned: list[Score], metrics: tuple[str, ...], name_all: bool
+) -> Iterator[Panel]:
+    if comparison.runs:
+        for metric in metrics:
+            # Further metrics get one figure, against the cost that holds on any machine.
+            yield from _convergence(comparison, metric, name_all, every_cost=metric == metrics[0])
+        yield from _weights(comparison)
+    yield from _sensitivity(comparison, tuned)
+
+
+def _convergence(
+    comparison: Comparison, metric: str, name_all: bool, every_cost: bool
+) -> Iterator[Panel]:
+    suffixes, wide = machine_suffixes(comparison), []
+    for axis in views.axes_of(comparison):
+        view = views.view(comparison, comparison.entries(metric), metric, axis)
+        if view is None:
+            continue
+        name = f"{metric}_vs_{axis.cost}_{suffixes.get(axis.machine or '', '')}".rstrip("_")
+        caption = f"{view.label} against {curves.COSTS[axis.cost].lower()}"
+        caption += f", on {axis.machine}" if axis.machine else ""
+        entries = list(view.curves)
+        named = (
+            entries if name_all or len(entries) <= N_LEADERS + 1 else comparison.leaders(entries)
+        )
+        yield Panel(name, caption, figures.leaders(comparison, view, axis, named))
+        if len(named) < len(entries) and axis.cost != "iterations" and every_cost:
+            wide.append(
+                Panel(
+                    f"{name}_by_family",
+                    f"{caption}, by family",
+                    figures.families(comparison, view, axis),
+                )
+            )
+        if not every_cost:
+            break
+    yield from wide
+
+
+def _weights(comparison: Comparison) -> Iterator[Panel]:
+    """Of the best-ranked run that has them."""
+    for entry in comparison.entries():
+        for run in entry.runs:
+            if (
+                curves.has(run, "detection_auc")
+                and not run.diverged
+                and "is_right" in (saved := final_results(run))
+            ):
+                caption = f"Final weights of right and wrong labels, in one run of {entry.solver}"
+                yield Panel("weights", caption, figures.weights(entry.solver, saved))
+                return
+
+
+def _sensitivity(comparison: Comparison, tuned: list[Score]) -> Iterator[Panel]:
+    # A solver's grid of full runs says more than its tuning record.
+    grids = sensitivity.grids(tuned) | sensitivity.grids(comparison.scores())
+    for entry in comparison.unranked:
+        grids.pop(entry.solver, None)
+    if not grids:
+        return
+    values = np.array([score.value for scores in grids.values() for score in scores])
+    finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.ones(1)
+    metric, start = (
+        (comparison.ranked_by, comparison.start)
+        if comparison.runs
+        else ("value", np.quantile(finite, 0.8))
+    )
+    # Without runs, a gap is known by the many decades that it spans.
+    is_gap = not comparison.runs and 0 <= finite.min() < 1e-3 * start
+    offset, label = (0.0, metric) if is_gap else views.value_scale(metric, start, finite.min())
+    caption = "Median final value over each grid; a cell shows its best setting"
+    yield Panel("sensitivity", caption, sensitivity.maps(grids, offset, start, label))

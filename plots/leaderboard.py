@@ -1,0 +1,46 @@
+from typing import Any
+
+import pandas as pd
+from benchopt import BasePlot
+
+from benchmark_utils.reporting import leaderboard
+from benchmark_utils.reporting.benchopt_page import comparisons, inert, problems
+from benchmark_utils.reporting.names import differing
+
+# The page rounds whatever reads as a number to four decimals, and 1e-9 to 0.
+NOT_A_NUMBER = "\N{WORD JOINER}"
+
+
+class Plot(BasePlot):
+    """Each solver at its best setting: medians over seeds."""
+
+    name = "Leaderboard"
+    type = "table"
+    options = {"problem": problems}
+
+    def plot(self, df: pd.DataFrame, problem: str) -> list[list[Any]]:
+        rows = self._table(df, problem).drop(columns="Rank").to_numpy()
+        return [
+            [place, *(inert(cell) + NOT_A_NUMBER for cell in row)]
+            for place, row in enumerate(rows, 1)
+        ]
+
+    def get_metadata(self, df: pd.DataFrame, problem: str) -> dict[str, Any]:
+        comparison = comparisons(df)[problem]
+        title = f"{comparison.title}. The target is a value of {comparison.default_target:g}."
+        return {
+            "title": inert("\n".join([title, *leaderboard.notes(comparison)])),
+            "columns": ["Row", *self._table(df, problem).columns[1:]],
+        }
+
+    def _table(self, df: pd.DataFrame, problem: str) -> pd.DataFrame:
+        comparison = comparisons(df)[problem]
+        numbers = leaderboard.table(comparison, comparison.default_target)
+        steps = [
+            entry.setting.listed(
+                differing(one.setting for one in comparison.settings[entry.solver])
+            )
+            for entry in comparison.entries()
+        ]
+        text = leaderboard.readable(comparison, numbers)
+        return text.assign(**{"Best setting": steps}) if any(steps) else text
