@@ -10,9 +10,10 @@ import click
 import jax
 import pandas as pd
 
-from benchmarks import commands, in_process
+from benchmarks import commands, in_process, workflow
 
-SECTIONS = ("solvers", "settings", "scaling", "metrics", "limits", "commands", "target", "peer")
+SECTIONS = ["solvers", "settings", "scaling", "metrics", "limits", "commands", "target", "peer"]
+SECTIONS += ["tuning", "report"]
 
 
 @click.command(help=__doc__)
@@ -33,6 +34,8 @@ def main(sections: tuple[str, ...], peer: Path | None, peer_python: str) -> None
         "limits": in_process.limits,
         "commands": commands.whole_commands,
         "target": partial(commands.time_to_target, checkout),
+        "tuning": partial(workflow.tuning, checkout),
+        "report": workflow.report,
     }
     if checkout:
         measurements["peer"] = partial(commands.against_peer, checkout)

@@ -36,7 +36,8 @@ def search_on(curve, solver="SOBA", n_seeds=3, is_random=True, **axes):
 
 
 def winner(search, **options):
-    return search.grid.settings[search.find(**options)]
+    best = search.find(**options)
+    return search.grid.settings[best]
 
 
 def sgd(rate, noise):

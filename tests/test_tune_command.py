@@ -13,6 +13,7 @@ from helpers import ROOT
 from bilevel_bench.cli import main
 
 DATASET = "simulated[n_samples_inner=301,n_samples_outer=75,dim_inner=7,dim_outer=3]"
+MANY = list(range(1, 999))
 GRID = f"""
 objective: Bilevel Optimization[max_calls=3e5,max_time=None,dtype=float64]
 dataset: {DATASET}
@@ -206,7 +207,7 @@ def tune_here(file, *arguments):
         ("dataset: simulated\nsolver: SOBA\nobjective: '*[max_time=None]'", "state max_time"),
         ("dataset: simulated[mu_inner=5]\nsolver: SOBA", "dataset simulated: "),
         (
-            f"dataset: simulated\nsolver: SOBA[step_size={[*range(1, 999)]},outer_ratio={[*range(1, 999)]}]",
+            f"dataset: simulated\nsolver: SOBA[step_size={MANY},outer_ratio={MANY}]",
             "996,004 settings",
         ),
     ],

@@ -96,7 +96,7 @@ class Comparison:
     @cached_property
     def unranked(self) -> list[Entry]:
         """A loss at a z that was itself fitted to it says nothing of h(x)."""
-        if self.ranked_by != "validation_loss":
+        if not self.runs or self.ranked_by != "validation_loss":
             return []
         return [entry for entry in self._best if entry.runs[0].z_descends_f]
 

@@ -133,7 +133,7 @@ def _write_table(request: Request, comparison: Comparison, stem: str) -> dict[st
         "rows": [
             {
                 "cells": cells,
-                "colour": style_of(row.solver).colour,
+                "colour": style_of(str(row.solver)).colour,
                 "setting": row.setting,
                 "tried": row.settings_tried,
             }

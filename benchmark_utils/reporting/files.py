@@ -52,25 +52,15 @@ def _read_table(file: Path) -> pd.DataFrame:
 def _scores(record: pd.DataFrame) -> list[Score]:
     if (version := pd.to_numeric(record["format"]).max()) > RECORD_FORMAT:
         raise ValueError(f"its format {version} needs a later release of bilevel-bench")
-    scores = []
-    for row in record[record["status"] != "not run"].itertuples():
-        dataset, objective, solver = (
-            from_csv_cell(str(name)) for name in (row.dataset_name, row.objective_name, row.solver)
-        )
-        setting = Name(
-            solver, {name: str(value) for name, value in json.loads(row.setting).items()}
-        )
-        is_final = row.status != "dropped"
-        scores.append(
-            Score(
-                problem_key(dataset, objective),
-                setting,
-                float(row.score),
-                is_final,
-                row.status == "best",
-            )
-        )
-    return scores
+    return [_score(row) for row in record.to_dict("records") if row["status"] != "not run"]
+
+
+def _score(row: dict[Any, Any]) -> Score:
+    dataset, objective, solver = (from_csv_cell(str(row[name])) for name in RECORD_COLUMNS[1:4])
+    parameters = {name: str(value) for name, value in json.loads(str(row["setting"])).items()}
+    problem, status = problem_key(dataset, objective), row["status"]
+    value = float(row.get("score", ""))
+    return Score(problem, Name(solver, parameters), value, status != "dropped", status == "best")
 
 
 def final_results(run: Run) -> dict[str, Any]:

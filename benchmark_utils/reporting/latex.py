@@ -40,13 +40,15 @@ def tabular(text: pd.DataFrame, caption: str) -> str:
         parts = re.split(r" (?=to target|\(%\)|loss)", title, maxsplit=1)
         return r"\shortstack[r]{" + r"\\".join(cell(part, True) for part in parts) + "}"
 
-    rows = [[cell(row[name], name == "Solver") for name in text] for _, row in text.iterrows()]
+    rows = [
+        [cell(row[name], name == "Solver") for name in text.columns] for _, row in text.iterrows()
+    ]
     lines = [
         *(f"% {part}" for part in caption.splitlines()),
         r"% Needs \usepackage{booktabs}.",
         r"\begin{tabular}{" + "".join("l" if name == "Solver" else "r" for name in text) + "}",
         r"\toprule",
-        line([header(name) for name in text]),
+        line([header(name) for name in text.columns]),
         r"\midrule",
         *map(line, rows),
         r"\bottomrule",

@@ -123,7 +123,7 @@ def readable(comparison: Comparison, numbers: pd.DataFrame) -> pd.DataFrame:
     if "test_error" in numbers:
         columns["Test error (%)"] = shown(100 * numbers.test_error, "{:.1f}".format)
     columns["Calls to target"] = shown(numbers.calls_to_target, "{:.1e}".format, "never")
-    for name in numbers.filter(like="seconds_to_target"):
+    for name in numbers.filter(like="seconds_to_target").columns:
         machine = name.removeprefix("seconds_to_target").replace("_", " on ")
         columns[f"Seconds to target{machine}"] = shown(
             numbers[name], partial(_number, digits=2), "never"

@@ -70,9 +70,11 @@ def runs_in(frame: pd.DataFrame, file: Path | None = None) -> Iterator[Run]:
     kept = np.flatnonzero(~is_repeat.to_numpy())
     order = kept[np.argsort(run_number[kept], kind="stable")]
     metrics = frame.select_dtypes(["number", "bool"]).filter(regex=f"^{PREFIX}|^time$|^stop_val$")
-    arrays = {name.removeprefix(PREFIX): metrics[name].to_numpy(float)[order] for name in metrics}
+    arrays = {
+        name.removeprefix(PREFIX): metrics[name].to_numpy(float)[order] for name in metrics.columns
+    }
     ends = np.flatnonzero(np.diff(run_number[order], append=-1)) + 1
-    last_rows = frame.filter(DESCRIBING).iloc[order[ends - 1]].to_dict("records")
+    last_rows: list[Any] = frame.filter(DESCRIBING).iloc[order[ends - 1]].to_dict("records")
     for first, end, details in zip([0, *ends], ends, last_rows, strict=False):
         columns = {name: array[first:end] for name, array in arrays.items()}
         stop_values = columns.pop("stop_val")

@@ -60,7 +60,7 @@ def value_scale(comparison_metric: str, start: float, lowest: float) -> tuple[fl
 def view(comparison: Comparison, entries: list[Entry], metric: str, axis: Axis) -> View | None:
     found = {entry: curves.curve(entry.on(axis.machine), metric, axis.cost) for entry in entries}
     drawn = {entry: curve for entry, curve in found.items() if curve is not None}
-    values = np.concatenate([np.ravel(curve[1:]) for curve in drawn.values()] or [[]])
+    values = np.concatenate([np.ravel(curve[1:]) for curve in drawn.values()] or [np.empty(0)])
     values = values[np.isfinite(values)]
     if not values.size:
         return None

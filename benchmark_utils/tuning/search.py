@@ -145,17 +145,18 @@ class Search:
         return point.value - pace * 2 * (2**level - 1)
 
     def _forecast(self, setting: int, level: int) -> float:
-        """Its final value if each doubling of the budget gains as much as the last one did."""
+        """Its final value if its trend holds."""
         value = self._value(setting, 0, level)
         # To recover from a blow-up is no progress.
         earlier = min(self._value(setting, 0, level + 1), self._start)
         if not value < earlier:
             return value
-        forecast = value - level * (earlier - value)
-        if value <= 0:
-            return forecast
+        gain, n_more = earlier - value, 2 * (2**level - 1)
+        # Either the gains shrink as they did so far, or each doubling of the budget gains as much.
+        shrink = gain / max(gain, self._start - earlier)
+        forecast = value - gain * max(level, sum(shrink**k for k in range(1, n_more + 1)))
         # A gap that closes cannot do better than converge linearly.
-        return max(forecast, value * (value / earlier) ** (2 * (2**level - 1)))
+        return max(forecast, value * (value / earlier) ** n_more) if value > 0 else forecast
 
     def _gain(self, setting: int, level: int) -> float:
         gain = self._value(setting, 0, level + 1) - self._value(setting, 0, level)
