@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from bilevel_bench.working_copy import benchmark_around, copy_benchmark
+from bilevel_bench.working_copy import BUNDLED, benchmark_around, copy_benchmark
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -107,6 +107,8 @@ def tune(config: Path, **options: Any) -> None:
 
     Exits with 1 if a solver failed; the others are still written.
     """
+    if benchmark_around(config) == BUNDLED:
+        raise click.ClickException("run this in a working copy: `bilevel-bench init` makes one.")
     with _opened_benchmark(config) as benchmark:
         from benchmark_utils.tuning.command import Request, tune_config
 
@@ -149,7 +151,13 @@ def _opened_benchmark(file: Path) -> Iterator[Any]:
     """Makes `benchmark_utils` importable, and shows its InputErrors without a traceback."""
     from benchopt.benchmark import Benchmark
 
-    benchmark = Benchmark(benchmark_around(file))
+    folder = benchmark_around(file)
+    if not (folder / "benchmark_utils" / "tuning").is_dir():
+        raise click.ClickException(
+            f"{folder} is from an earlier release. Run `bilevel-bench init` on a new folder, "
+            "and copy your own files into it."
+        )
+    benchmark = Benchmark(folder)
 
     from benchmark_utils.parameters import InputError
 

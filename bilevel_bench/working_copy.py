@@ -3,6 +3,7 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
+BUNDLED = PACKAGE / "benchmark"
 CONTENTS = (
     "objective.py",
     "config.yml",
@@ -19,8 +20,7 @@ CONTENTS = (
 
 def installed_benchmark() -> Path:
     """The copy inside the wheel, or the checkout of an editable install."""
-    bundled = PACKAGE / "benchmark"
-    return bundled if bundled.is_dir() else PACKAGE.parent
+    return BUNDLED if BUNDLED.is_dir() else PACKAGE.parent
 
 
 def benchmark_around(file: Path) -> Path:

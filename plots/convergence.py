@@ -72,7 +72,7 @@ class Plot(BasePlot):
         for place, (entry, curve) in enumerate(view.curves.items()):
             label = entry.setting.listed(settings) if is_grid else entry.solver
             # The page fits its axes to the data, so what blows up is held at the top.
-            shown = np.isfinite(curve.median) & (curve.cost > 0)
+            shown = np.isfinite(curve.median) & (curve.cost > curve.cost[0])
             low, median, high = (_rounded(np.clip(y[shown], *view.frame)) for y in curve[1:])
             colour = f"C{place}" if is_grid else style_of(entry.solver).colour
             marker = place if is_grid else MARKERS.index(style_of(entry.solver).marker)

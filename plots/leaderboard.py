@@ -9,6 +9,8 @@ from benchmark_utils.reporting.names import differing
 
 # The page rounds whatever reads as a number to four decimals, and 1e-9 to 0.
 NOT_A_NUMBER = "\N{WORD JOINER}"
+# It also lets its sorting arrows cover the end of a header.
+PADDING = "\N{NO-BREAK SPACE}" * 4
 
 
 class Plot(BasePlot):
@@ -19,18 +21,16 @@ class Plot(BasePlot):
     options = {"problem": problems}
 
     def plot(self, df: pd.DataFrame, problem: str) -> list[list[Any]]:
-        rows = self._table(df, problem).drop(columns="Rank").to_numpy()
-        return [
-            [place, *(inert(cell) + NOT_A_NUMBER for cell in row)]
-            for place, row in enumerate(rows, 1)
-        ]
+        table = self._table(df, problem).map(inert)
+        table.iloc[:, 2:4] += NOT_A_NUMBER  # The value and its spread.
+        return [[place, *row[1:]] for place, row in enumerate(table.to_numpy(), 1)]
 
     def get_metadata(self, df: pd.DataFrame, problem: str) -> dict[str, Any]:
         comparison = comparisons(df)[problem]
         title = f"{comparison.title}. The target is a value of {comparison.default_target:g}."
         return {
             "title": inert("\n".join([title, *leaderboard.notes(comparison)])),
-            "columns": ["Row", *self._table(df, problem).columns[1:]],
+            "columns": [name + PADDING for name in ["Row", *self._table(df, problem).columns[1:]]],
         }
 
     def _table(self, df: pd.DataFrame, problem: str) -> pd.DataFrame:

@@ -23,4 +23,6 @@ def test_links_lead_to_headings(page):
         headings = re.findall(
             r"^#+ (.*)", page.with_name(file or page.name).read_text(), re.MULTILINE
         )
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [
+            heading.lower().replace(" ", "-").replace("'", "") for heading in headings
+        ]
