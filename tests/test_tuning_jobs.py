@@ -6,8 +6,8 @@ from benchmark_utils.checks.running import run_solver
 from benchmark_utils.tuning import jobs
 from benchmark_utils.tuning.jobs import Case, Limit
 
-# Their inner loops stop at a tolerance, so two settings do not take the same path.
-ADAPTIVE = {"AID", "HOAG"}
+# They stop or restart at a tolerance, so two settings do not take the same path.
+ADAPTIVE = {"AID", "HOAG", "LancBiO"}
 BUDGET = {"dtype": "float64", "max_time": None}
 
 
