@@ -43,9 +43,7 @@ def tuning(peer: Checkout | None) -> pd.DataFrame:
             ours, theirs, best = (Path(scratch, name) for name in ("a.yml", "b.yml", "best.yml"))
             ours.write_text(yaml.safe_dump(config | {"objective": "*[max_time=None]"}))
             theirs.write_text(yaml.safe_dump(config))
-            tune = "tune", ours, "--no-cache", "--overwrite", "--output", best
-            row = {"tune --exhaustive": timed_command(*tune, "--exhaustive")}
-            row["tune"] = timed_command(*tune)
+            row = {"tune": timed_command("tune", ours, "--no-cache", "--output", best)}
             exhaustive = run(OURS, "--config", ours)
             row["benchopt run"] = exhaustive.seconds
             record = pd.read_csv(best.with_suffix(".csv"))

@@ -36,7 +36,7 @@ solver:
   - ITD: {step_size: [0.3, 1, 3, 10], step_size_outer: [3, 10, 30, 100], warm_start: true, n_inner_steps: 5}
   - AID: {inner_solver: lbfgs, step_size_outer: [3, 10, 30, 100], n_inner_steps: 5, n_linear_steps: 5}
   - HOAG: {tol: [0.001, 0.01, 0.1], n_inner_steps: 10}
-  - Optuna: {n_inner_steps: [3, 10, 30]}
-n-repetitions: 3
+  - Optuna: {n_inner_steps: 30}
+n-repetitions: 5
 no-timeout: true
 output: covtype

@@ -37,6 +37,6 @@ solver:
   - AID: {inner_solver: lbfgs, step_size_outer: [10, 30, 100, 300, 1000], n_inner_steps: 20}
   - HOAG: {tol: [0.001, 0.01, 0.1]}
   - Optuna: {n_inner_steps: [10, 30, 100]}
-n-repetitions: 3
+n-repetitions: 5
 no-timeout: true
 output: ijcnn1

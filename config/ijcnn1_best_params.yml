@@ -1,6 +1,6 @@
 # Written by: bilevel-bench tune config/ijcnn1.yml --extend 2
 # Budget: max_calls=600000000
-# Tuned with seed 0 and 3 repetitions.
+# Tuned with seed 0 and 5 repetitions.
 # The score of every setting is in ijcnn1_best_params.csv.
 # PZOBO: On the edge of the grid: step_size=0.125.
 objective:
@@ -9,20 +9,20 @@ dataset: [ijcnn1]
 solver:
 - AmIGO: {step_size: 0.5, outer_ratio: 0.3}
 - StocBiO: {step_size: 0.25, outer_ratio: 0.1}
-- SABA: {step_size: 2.0, outer_ratio: 1.0, sampling: iid}
-- MA-SABA: {step_size: 1.0, outer_ratio: 1.0, sampling: iid}
+- SABA: {step_size: 0.5, outer_ratio: 1.0, sampling: iid}
+- MA-SABA: {step_size: 0.5, outer_ratio: 1.0, sampling: iid}
 - MA-SOBA: {step_size: 2.0, outer_ratio: 3.0}
 - SRBA: {step_size: 1.0, outer_ratio: 1.0}
 - SPABA: {step_size: 1.0, outer_ratio: 1.0}
-- VRBO: {step_size: 0.5, outer_ratio: 0.3}
+- VRBO: {step_size: 0.0625, outer_ratio: 0.03}
 - NSBO: {step_size: 0.25, outer_ratio: 0.3}
-- BSA: {step_size: 1.0, outer_ratio: 0.003}
+- BSA: {step_size: 0.5, outer_ratio: 0.001}
 - SOBA: {step_size: 2.0, outer_ratio: 0.3}
 - TTSA: {step_size: 1.0, outer_ratio: 0.03}
 - FSLA: {step_size: 2.0, outer_ratio: 1.0}
 - MRBO: {step_size: 0.5, outer_ratio: 0.1}
 - SUSTAIN: {step_size: 0.25, outer_ratio: 0.1}
-- F2SA: {step_size: 0.5, outer_ratio: 0.03, lmbda0: 10.0}
+- F2SA: {step_size: 1.0, outer_ratio: 0.01, lmbda0: 10.0}
 - S-TFBO: {step_size: 10.0, outer_ratio: 1.0}
 - LancBiO: {step_size: 2.0, outer_ratio: 0.1}
 - BOME: {step_size: 1.0, outer_ratio: 0.001}

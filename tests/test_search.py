@@ -141,3 +141,11 @@ def test_a_small_step_wins_from_beyond_a_local_optimum():
 
     search = search_on(curve, step_size=list(floors), outer_ratio=[1.0, 10.0])
     assert winner(search) == {"step_size": 1e-3, "outer_ratio": 1.0}
+
+
+@pytest.mark.parametrize("exhaustive", [False, True])
+def test_one_diverged_seed_loses_to_any_stable_setting(exhaustive):
+    def curve(t, seed, step_size):
+        return math.inf if step_size > 0.002 and seed == 2 else math.exp(-step_size * t)
+
+    assert winner(search_on(curve, step_size=STEPS), exhaustive=exhaustive) == {"step_size": 0.001}

@@ -55,8 +55,10 @@ class Search:
         extensions: Counter[str] = Counter()
         while True:
             winner = None if everything else self._climb()
-            if winner is None or self.score(winner) == math.inf:
-                winner = self._best(range(len(self.grid)), self.seeds)
+            if winner is None:
+                settings = range(len(self.grid))
+                self._run(settings, self.seeds, FULL)
+                winner = self._best(list(filter(self._is_stable, settings)) or settings, self.seeds)
             if self.score(winner) == math.inf:
                 return None
             edges = [e for e in self.grid.edges(winner) if extensions[e.name] < max_extensions]
@@ -90,21 +92,36 @@ class Search:
             settings = list(dict.fromkeys(chain(*zip(lowest, steepest, strict=True))))[:keep]
         return settings
 
-    def _climb(self) -> int:
+    def _is_stable(self, setting: int) -> bool:
+        """A median forgives a few diverged seeds, but on new seeds they may be the majority."""
+        points = (self.points.get((setting, seed, FULL)) for seed in self.seeds)
+        return all(point.value < math.inf for point in points if point is not None)
+
+    def _climb(self) -> int | None:
+        """None if no setting is stable."""
         while True:
-            finished = [one for one in range(len(self.grid)) if self.furthest_level(one) == FULL]
+            stable = list(filter(self._is_stable, range(len(self.grid))))
+            finished = [one for one in stable if self.furthest_level(one) == FULL]
+            if not finished:
+                if not self._run_challengers(None):
+                    return None
+                continue
             leader = self._best(finished, [0])
             if self._run_challengers(leader):
                 continue
-            winner = self._confirm(leader, finished)
-            if not self._run_challengers(winner):
-                return winner
+            self._run([leader], self.seeds, FULL)
+            if self._is_stable(leader):
+                winner = self._confirm(leader, finished)
+                if not self._run_challengers(winner):
+                    return winner
 
-    def _run_challengers(self, leader: int) -> bool:
+    def _run_challengers(self, leader: int | None) -> bool:
         """Go on with what might still beat the leader. False if nothing might."""
-        neighbours = self.grid.neighbours(leader)
+        neighbours, target = [], math.inf
+        if leader is not None:
+            neighbours = self.grid.neighbours(leader)
+            target = self.score(leader) if self.is_scored(leader) else self._value(leader)
         self._run([one for one in neighbours if self.furthest_level(one) is None], [0], SCREEN)
-        target = self.score(leader) if self.is_scored(leader) else self._value(leader)
         target += resolution(target, self._start, self._dtype)
         levels = {one: self.furthest_level(one) for one in range(len(self.grid))}
         stopped = {
@@ -125,14 +142,14 @@ class Search:
         return bool(near or far)
 
     def _confirm(self, leader: int, finished: list[int]) -> int:
-        """Give all seeds to the leader, and to the rivals within its seed noise."""
-        self._run([leader], self.seeds, FULL)
+        """Give all seeds to the rivals within the leader's seed noise."""
         values = [self._value(leader, seed) for seed in self.seeds]
-        reach = 2 * max(values) - min(values) if max(values) < math.inf else math.inf
+        reach = 2 * max(values) - min(values)
         others = sorted((one for one in finished if one != leader), key=self._value)
         rivals = [one for one in others[:N_RIVALS] if self._value(one) <= reach]
         self._run(rivals, self.seeds, FULL)
-        return self._best(list(filter(self.is_scored, finished)), self.seeds)
+        scored = [one for one in finished if self.is_scored(one) and self._is_stable(one)]
+        return self._best(scored, self.seeds)
 
     def _hope(self, setting: int, level: int) -> float:
         """Its final value if it never slows down."""
@@ -171,7 +188,7 @@ class Search:
             values = [[self._value(one, seed, level) for seed in seeds] for one in settings]
             return list(np.median(values, axis=1))
 
-        return best_of(settings or range(len(self.grid)), scores, self._start, self._dtype)
+        return best_of(settings, scores, self._start, self._dtype)
 
     def _run(self, settings: Iterable[int], seeds: Sequence[int], level: int) -> None:
         # The first seed goes first, as it tells which settings need no other.
