@@ -35,7 +35,7 @@ def test_the_reference_runs_are_those_of_the_tuned_grid(task):
     names = {str(one.component.get_instance(**one.settings[0])) for one in solvers(best, BENCHMARK)}
     assert names == {run.details["solver_name"] for run in comparison.runs}
     assert set(comparison.settings) == applicable
-    assert {len(entry.runs) for entry in comparison.entries()} == {3 if "cnn" in task else 5}
+    assert {len(entry.runs) for entry in comparison.entries()} == {3 if "_cnn" in task else 5}
     assert {run.details["base_seed"] for run in comparison.runs} == {best.seed} != {grid.seed}
 
 
