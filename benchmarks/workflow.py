@@ -49,7 +49,7 @@ def tuning(peer: Checkout | None) -> pd.DataFrame:
             record = pd.read_csv(best.with_suffix(".csv"))
             summary += [f"{dataset}, {line}" for line in _agreement(record, exhaustive.results)]
             if peer is not None and dataset != "simulated":
-                row["peer"] = run(peer, "--config", theirs).seconds
+                row["peer"] = run(peer, "--config", theirs, "-d", dataset).seconds
                 row["peer / tune"] = row["peer"] / row["tune"]
         rows[dataset] = row
         print(dataset, row, file=sys.stderr, flush=True)
