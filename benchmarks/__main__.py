@@ -10,10 +10,10 @@ import click
 import jax
 import pandas as pd
 
-from benchmarks import commands, in_process, workflow
+from benchmarks import commands, in_process, reports, tuning
 
 SECTIONS = ["solvers", "settings", "scaling", "metrics", "limits", "commands", "target", "peer"]
-SECTIONS += ["tuning", "report"]
+SECTIONS += ["tuning", "search", "report"]
 
 
 @click.command(help=__doc__)
@@ -34,8 +34,9 @@ def main(sections: tuple[str, ...], peer: Path | None, peer_python: str) -> None
         "limits": in_process.limits,
         "commands": commands.whole_commands,
         "target": partial(commands.time_to_target, checkout),
-        "tuning": partial(workflow.tuning, checkout),
-        "report": workflow.report,
+        "tuning": partial(tuning.wall_times, checkout),
+        "search": tuning.search_quality,
+        "report": reports.wall_times,
     }
     if checkout:
         measurements["peer"] = partial(commands.against_peer, checkout)

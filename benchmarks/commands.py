@@ -44,7 +44,21 @@ class Finished(NamedTuple):
 OURS = Checkout(ROOT, sys.executable)
 
 
-def run(checkout: Checkout, *arguments: Any, **environment: str) -> Finished:
+def timed_command(*arguments: Any) -> float:
+    """Wall seconds of a `bilevel-bench` command."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "bilevel_bench", *map(str, arguments)]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def run(
+    checkout: Checkout,
+    *arguments: Any,
+    environment: dict[str, str] | None = None,
+    may_fail: bool = False,
+) -> Finished:
+    """With `may_fail`, some runs may end in an error, as long as benchopt gets to save."""
     with tempfile.TemporaryDirectory() as scratch:
         if checkout != OURS and any("mnist" in str(argument) for argument in arguments):
             _write_peers_mnist(Path(scratch))
@@ -58,10 +72,10 @@ def run(checkout: Checkout, *arguments: Any, **environment: str) -> Finished:
                 cwd=scratch,
                 stdout=text,
                 stderr=text,
-                env=os.environ | environment,
+                env=os.environ | (environment or {}),
             )
             _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if status and not (may_fail and output.exists()):
             raise RuntimeError(f"{command} failed:\n{log.read_text()[-2000:]}")
         return Finished(read_results(output), time.perf_counter() - began, usage.ru_maxrss / 1024)
 
@@ -148,8 +162,8 @@ def whole_commands() -> pd.DataFrame:
             "JAX_COMPILATION_CACHE_DIR": scratch,
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         }
-        run(OURS, *quickstart, **cache)
-        runs["quickstart, warm compilation cache"] = run(OURS, *quickstart, **cache)
+        run(OURS, *quickstart, environment=cache)
+        runs["quickstart, warm compilation cache"] = run(OURS, *quickstart, environment=cache)
         file = write_sparse_file(Path(scratch))
         budget = "-o", "Bilevel Optimization[max_time=2]"
         runs["SOBA and AmIGO, 2 s each, sparse 20,000 x 100,000"] = run(

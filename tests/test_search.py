@@ -60,7 +60,7 @@ def test_it_finds_the_exhaustive_winner_at_a_fraction_of_the_cost(log_rate, log_
     )
     quick, full = search_on(curve, **axes), search_on(curve, **axes)
     assert winner(quick) == winner(full, exhaustive=True)
-    assert quick.cost < full.cost / 4
+    assert quick.cost < full.cost / 2.5
 
 
 def test_a_small_step_that_is_last_at_first_wins():
@@ -149,3 +149,26 @@ def test_one_diverged_seed_loses_to_any_stable_setting(exhaustive):
         return math.inf if step_size > 0.002 and seed == 2 else math.exp(-step_size * t)
 
     assert winner(search_on(curve, step_size=STEPS), exhaustive=exhaustive) == {"step_size": 0.001}
+
+
+@given(st.floats(0.3, 0.9), st.sampled_from(STEPS), st.sampled_from([0.01, 0.1, 1.0, 10.0]))
+def test_the_setting_that_leaves_a_shared_plateau_wins(leaves_at, best_step, best_ratio):
+    """As on ijcnn1, where h rests at 0.38 until x has moved far enough."""
+
+    def curve(t, seed, step_size, outer_ratio):
+        if (step_size, outer_ratio) == (best_step, best_ratio) and t > leaves_at:
+            return 0.2
+        return 0.38 + step_size / 200 + outer_ratio / 2000
+
+    search = search_on(curve, step_size=STEPS, outer_ratio=[0.01, 0.1, 1.0, 10.0])
+    assert winner(search) == {"step_size": best_step, "outer_ratio": best_ratio}
+
+
+def test_a_lucky_first_seed_does_not_decide():
+    def curve(t, seed, step_size):
+        rank = STEPS.index(step_size)
+        if seed == 0:
+            return 0.5 + rank / 1000
+        return 0.5 if rank == 4 else 0.55
+
+    assert winner(search_on(curve, step_size=STEPS)) == {"step_size": STEPS[4]}

@@ -1,12 +1,13 @@
 """Find the best setting of a grid without running all of it.
 
 Short runs on one seed pick where to start. From there, full runs move to better neighbours
-until there is none. A stopped setting goes on if its trend would beat the leader's final value.
+until there is none. A stopped setting goes on if its trend would beat the leader's final value,
+or if it was not clearly behind the leader where it stopped.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,7 +18,9 @@ from benchmark_utils.tuning.grid import Grid
 
 # A level counts how many times the budget is halved.
 FULL, SEMI_FINAL, SCREEN = 0, 2, 4
-N_STARTS, N_RIVALS, SMALL_GRID = 2, 2, 4
+N_STARTS, N_RIVALS, SMALL_GRID = 2, 4, 4
+# Clearly behind: by this share of the leader's value, or of its progress if that is less.
+MARGIN = 0.05
 
 
 class Point(NamedTuple):
@@ -84,11 +87,8 @@ class Search:
             self._run(settings, [0], level)
             settings = [one for one in settings if self._value(one, 0, level) < math.inf]
             lowest = sorted(settings, key=lambda one: self._value(one, 0, level))
-            # Small steps are behind, but each doubling of the budget gains them more.
-            steepest = sorted(
-                settings,
-                key=lambda one: self._value(one, 0, level) - level * self._gain(one, level),
-            )
+            # Small steps are behind, but have more to gain.
+            steepest = sorted(settings, key=lambda one: self._forecast(one, level))
             settings = list(dict.fromkeys(chain(*zip(lowest, steepest, strict=True))))[:keep]
         return settings
 
@@ -137,9 +137,27 @@ class Search:
             self._run(near, [0], FULL)
         elif screened := [one for one in far if stopped[one] > SEMI_FINAL]:
             self._run(screened, [0], SEMI_FINAL)
-        else:
+        elif far:
             self._run(far[:N_STARTS], [0], FULL)
-        return bool(near or far)
+        else:
+            return leader is not None and self._run_undecided(leader, stopped)
+        return True
+
+    def _run_undecided(self, leader: int, stopped: dict[int, int]) -> bool:
+        """Go on with what kept up with the leader. False if nothing did.
+
+        Curves often share a plateau, from when z has settled until x has moved far enough. No
+        trend tells which will leave it first.
+        """
+        for level, further in ((SCREEN, SEMI_FINAL), (SEMI_FINAL, FULL)):
+            if settings := [one for one in stopped if stopped[one] == level]:
+                self._run([leader], [0], level)
+                value = self._value(leader, 0, level)
+                limit = value + MARGIN * max(0, min(abs(value), self._start - value))
+                if undecided := [one for one in settings if self._value(one, 0, level) <= limit]:
+                    self._run(undecided, [0], further)
+                    return True
+        return False
 
     def _confirm(self, leader: int, finished: list[int]) -> int:
         """Give all seeds to the rivals within the leader's seed noise."""
@@ -156,7 +174,7 @@ class Search:
         point, earlier = self.points[setting, 0, level], self.points.get((setting, 0, level + 1))
         if earlier is None or earlier.iterations == point.iterations:
             return -math.inf
-        gain = self._gain(setting, level)
+        gain = earlier.value - point.value if earlier.value < math.inf else 0.0
         # Below the start, a rise may be noise that hides as large a fall.
         pace = abs(gain) if point.value < self._start else max(gain, 0)
         return point.value - pace * 2 * (2**level - 1)
@@ -175,10 +193,6 @@ class Search:
         # A gap that closes cannot do better than converge linearly.
         return max(forecast, value * (value / earlier) ** n_more) if value > 0 else forecast
 
-    def _gain(self, setting: int, level: int) -> float:
-        gain = self._value(setting, 0, level + 1) - self._value(setting, 0, level)
-        return gain if math.isfinite(gain) else 0.0
-
     def _value(self, setting: int, seed: int = 0, level: int = FULL) -> float:
         return self.points[setting, seed, level].value
 
@@ -190,7 +204,7 @@ class Search:
 
         return best_of(settings, scores, self._start, self._dtype)
 
-    def _run(self, settings: Iterable[int], seeds: Sequence[int], level: int) -> None:
+    def _run(self, settings: Sequence[int], seeds: Sequence[int], level: int) -> None:
         # The first seed goes first, as it tells which settings need no other.
         for some in (seeds[:1], seeds[1:]):
             runs = [
@@ -201,7 +215,8 @@ class Search:
             ]
             if runs:
                 points = self._measure(runs, (level + 1, level) if level else (level,))
-                self.points = points | self.points
+                for key, point in points.items():
+                    self.points.setdefault(key, point)
 
     def _known(self, setting: int, seed: int, level: int) -> bool:
         """Whether the point is there, after deducing it from the others if possible."""

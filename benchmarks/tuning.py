@@ -1,0 +1,117 @@
+"""How long `bilevel-bench tune` takes, and how often it finds the best setting."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from benchmarks.commands import OURS, Checkout, run, timed_command
+from benchmarks.in_process import ROOT
+
+SOLVERS = ("SOBA", "SABA", "AmIGO")
+# The iterations, step sizes and outer ratios of each dataset.
+GRIDS = {
+    "simulated": (8192, [0.01, 0.03, 0.1, 0.3, 1.0], [0.01, 0.1, 1.0, 10.0, 100.0]),
+    "ijcnn1": (65536, [0.0625, 0.125, 0.25, 0.5, 1.0], [0.1, 0.3, 1.0, 3.0, 10.0]),
+    "mnist[ratio=0.5]": (512, [0.001, 0.003, 0.01, 0.03, 0.1], [1e-6, 1e-5, 1e-4, 1e-3, 1e-2]),
+}
+# The search's constants were chosen on other solvers, seeds and grids than these.
+UNSEEN_SOLVERS = ("SRBA", "SPABA", "NSBO", "BSA", "MRBO", "SUSTAIN", "S-TFBO")
+SHORT_BUDGETS = {"quadratics": 2e6, "ijcnn1": 6e7, "covtype": 6e6, "datacleaning0_9": 5e5}
+
+
+def tuned(config: Path, *options: Any) -> tuple[float, pd.DataFrame]:
+    """Wall seconds, and the record."""
+    with tempfile.TemporaryDirectory() as scratch:
+        best = Path(scratch, "best.yml")
+        seconds = timed_command("tune", config, *options, "--no-cache", "--output", best)
+        return seconds, pd.read_csv(best.with_suffix(".csv"), dtype={"values": str})
+
+
+def wall_times(peer: Checkout | None) -> pd.DataFrame:
+    """Wall seconds for 5 x 5 settings and 3 seeds of SOBA, SABA and AmIGO, one evaluation a run."""
+    rows, summary = {}, []
+    for dataset, (iterations, steps, ratios) in GRIDS.items():
+        grid = {"step_size": steps, "outer_ratio": ratios, "batch_size": 64}
+        grid |= {"eval_freq": iterations, "random_state": [1, 2, 3]}
+        config = {"dataset": dataset, "solver": [{name: grid} for name in SOLVERS], "max-runs": 1}
+        with tempfile.TemporaryDirectory() as scratch:
+            ours, theirs = Path(scratch, "ours.yml"), Path(scratch, "theirs.yml")
+            ours.write_text(yaml.safe_dump(config | {"objective": "*[max_time=None]"}))
+            theirs.write_text(yaml.safe_dump(config))
+            seconds, record = tuned(ours)
+            exhaustive = run(OURS, "--config", ours)
+            row = {
+                "tune": seconds,
+                "tune -j 1": tuned(ours, "-j", 1)[0],
+                "tune --exhaustive": tuned(ours, "--exhaustive")[0],
+                "benchopt run": exhaustive.seconds,
+            }
+            summary += [f"{dataset}, {line}" for line in _agreement(record, exhaustive.results)]
+            if peer is not None and dataset != "simulated":
+                # A run of the peer that diverges ends in an error, and has no row.
+                finished = run(peer, "--config", theirs, "-d", dataset, may_fail=True)
+                row["peer"] = finished.seconds
+                row["peer / tune"] = finished.seconds / seconds
+                row["peer's runs without an error"] = finished.results.solver_name.nunique()
+        rows[dataset] = row
+        print(dataset, row, file=sys.stderr, flush=True)
+    table = pd.DataFrame(rows).T
+    table.attrs["summary"] = "\n".join(summary)
+    return table
+
+
+def _agreement(record: pd.DataFrame, results: pd.DataFrame) -> list[str]:
+    """The tuner's choice beside the lowest median of benchopt's exhaustive run."""
+    finals = results.dropna(subset="stop_reason")
+    lines = []
+    for choice in record.query("status == 'best'").itertuples():
+        own = finals[finals.solver_name.str.startswith(f"{choice.solver}[")]
+        values = own.groupby(["p_solver_step_size", "p_solver_outer_ratio"]).objective_value
+        setting, medians = json.loads(str(choice.setting)), values.median()
+        chosen, seeds = (
+            (setting["step_size"], setting["outer_ratio"]),
+            values.get_group(medians.idxmin()),
+        )
+        verdict = "the exhaustive winner" if chosen == medians.idxmin() else "another setting"
+        lines.append(
+            f"{choice.solver}: {verdict}, at {medians[chosen]:.6g}; "
+            f"the winner's seeds span {seeds.min():.6g} to {seeds.max():.6g}"
+        )
+    return lines
+
+
+def search_quality() -> pd.DataFrame:
+    """`tune` against `tune --exhaustive`, on shipped grids at a tenth of their budget."""
+    rows, misses = {}, []
+    chosen = [word for name in UNSEEN_SOLVERS for word in ("-s", name)]
+    for task, calls in SHORT_BUDGETS.items():
+        config = yaml.safe_load((ROOT / "config" / f"{task}.yml").read_bytes())
+        config |= {"objective": f"*[max_calls={calls},max_time=None]", "n-repetitions": 3}
+        with tempfile.TemporaryDirectory() as scratch:
+            (file := Path(scratch, "grid.yml")).write_text(yaml.safe_dump(config | {"seed": 11}))
+            seconds, quick = tuned(file, *chosen)
+            full_seconds, full = tuned(file, *chosen, "--exhaustive")
+        choice, winner = (r.query("status == 'best'").set_index("solver") for r in (quick, full))
+        scores = choice.reset_index().merge(full, on=["solver", "setting"]).set_index("solver")
+        worst_seed = winner["values"].str.split(expand=True).astype(float).max(axis=1)
+        is_same = choice.setting == winner.setting
+        is_close = is_same | (scores.score_y <= worst_seed)
+        rows[task] = {
+            "solvers": len(winner),
+            "the winner": is_same.sum(),
+            "or within its seeds": is_close.sum(),
+            "tune, s": seconds,
+            "exhaustive, s": full_seconds,
+        }
+        misses += [
+            f"{task}, {name}: {scores.score_y[name]:.6g} against {winner['values'][name]}"
+            for name in winner.index[~is_close]
+        ]
+    table = pd.DataFrame(rows).T
+    table.attrs["summary"] = "\n".join(misses)
+    return table
