@@ -91,11 +91,10 @@ def search_quality() -> pd.DataFrame:
     chosen = [word for name in UNSEEN_SOLVERS for word in ("-s", name)]
     for task, calls in SHORT_BUDGETS.items():
         config = yaml.safe_load((ROOT / "config" / f"{task}.yml").read_bytes())
-        config |= {"objective": f"*[max_calls={calls},max_time=None]", "n-repetitions": 3}
+        config |= {"objective": f"*[max_calls={calls:.0f},max_time=None]", "n-repetitions": 3}
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch, "grid.yml")).write_text(yaml.safe_dump(config | {"seed": 11}))
-            seconds, quick = tuned(file, *chosen)
-            full_seconds, full = tuned(file, *chosen, "--exhaustive")
+            (_, quick), (_, full) = tuned(file, *chosen), tuned(file, *chosen, "--exhaustive")
         choice, winner = (r.query("status == 'best'").set_index("solver") for r in (quick, full))
         scores = choice.reset_index().merge(full, on=["solver", "setting"]).set_index("solver")
         worst_seed = winner["values"].str.split(expand=True).astype(float).max(axis=1)
@@ -105,8 +104,7 @@ def search_quality() -> pd.DataFrame:
             "solvers": len(winner),
             "the winner": is_same.sum(),
             "or within its seeds": is_close.sum(),
-            "tune, s": seconds,
-            "exhaustive, s": full_seconds,
+            "% of runs finished": 100 * _n_finished(quick) / _n_finished(full),
         }
         misses += [
             f"{task}, {name}: {scores.score_y[name]:.6g} against {winner['values'][name]}"
@@ -115,3 +113,7 @@ def search_quality() -> pd.DataFrame:
     table = pd.DataFrame(rows).T
     table.attrs["summary"] = "\n".join(misses)
     return table
+
+
+def _n_finished(record: pd.DataFrame) -> int:
+    return int(record.query("budget_fraction == 1")["values"].str.split().str.len().sum())
