@@ -19,8 +19,8 @@ GRIDS = {
     "ijcnn1": (65536, [0.0625, 0.125, 0.25, 0.5, 1.0], [0.1, 0.3, 1.0, 3.0, 10.0]),
     "mnist[ratio=0.5]": (512, [0.001, 0.003, 0.01, 0.03, 0.1], [1e-6, 1e-5, 1e-4, 1e-3, 1e-2]),
 }
-# The search's constants were chosen on other solvers, seeds and grids than these.
-UNSEEN_SOLVERS = ("SRBA", "SPABA", "NSBO", "BSA", "MRBO", "SUSTAIN", "S-TFBO")
+# The search's constants were chosen on other solvers and seeds.
+OTHER_SOLVERS = ("SRBA", "SPABA", "NSBO", "BSA", "MRBO", "SUSTAIN", "S-TFBO")
 SHORT_BUDGETS = {"quadratics": 2e6, "ijcnn1": 6e7, "covtype": 6e6, "datacleaning0_9": 5e5}
 
 
@@ -88,12 +88,12 @@ def _agreement(record: pd.DataFrame, results: pd.DataFrame) -> list[str]:
 def search_quality() -> pd.DataFrame:
     """`tune` against `tune --exhaustive`, on shipped grids at a tenth of their budget."""
     rows, misses = {}, []
-    chosen = [word for name in UNSEEN_SOLVERS for word in ("-s", name)]
+    chosen = [word for name in OTHER_SOLVERS for word in ("-s", name)]
     for task, calls in SHORT_BUDGETS.items():
         config = yaml.safe_load((ROOT / "config" / f"{task}.yml").read_bytes())
         config |= {"objective": f"*[max_calls={calls:.0f},max_time=None]", "n-repetitions": 3}
         with tempfile.TemporaryDirectory() as scratch:
-            (file := Path(scratch, "grid.yml")).write_text(yaml.safe_dump(config | {"seed": 11}))
+            (file := Path(scratch, "grid.yml")).write_text(yaml.safe_dump(config | {"seed": 12}))
             (_, quick), (_, full) = tuned(file, *chosen), tuned(file, *chosen, "--exhaustive")
         choice, winner = (r.query("status == 'best'").set_index("solver") for r in (quick, full))
         scores = choice.reset_index().merge(full, on=["solver", "setting"]).set_index("solver")

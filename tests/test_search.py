@@ -172,3 +172,12 @@ def test_a_lucky_first_seed_does_not_decide():
         return 0.5 if rank == 4 else 0.55
 
     assert winner(search_on(curve, step_size=STEPS)) == {"step_size": STEPS[4]}
+
+
+def test_a_neighbour_that_is_far_behind_and_flat_gets_its_whole_budget():
+    def curve(t, seed, step_size):
+        if step_size == 0.1:
+            return 0.1 if t > 0.5 else 0.99
+        return 0.5 if step_size > 0.1 else 0.99
+
+    assert winner(search_on(curve, step_size=[1e-4, 1e-3, 1e-2, 0.1, 1.0])) == {"step_size": 0.1}

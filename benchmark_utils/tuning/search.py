@@ -121,7 +121,6 @@ class Search:
         if leader is not None:
             neighbours = self.grid.neighbours(leader)
             target = self.score(leader) if self.is_scored(leader) else self._value(leader)
-        self._run([one for one in neighbours if self.furthest_level(one) is None], [0], SCREEN)
         target += resolution(target, self._start, self._dtype)
         levels = {one: self.furthest_level(one) for one in range(len(self.grid))}
         stopped = {
@@ -129,7 +128,7 @@ class Search:
             for one, level in levels.items()
             if level and self._value(one, 0, level) < math.inf
         }
-        near = [o for o in neighbours if o in stopped and self._hope(o, stopped[o]) <= target]
+        near = [one for one in neighbours if one in stopped or levels[one] is None]
         # Further off are small steps on their way to win, and all if the leader failed late.
         forecasts = {one: self._forecast(one, level) for one, level in stopped.items()}
         far = sorted((one for one in stopped if forecasts[one] < target), key=forecasts.__getitem__)
@@ -168,16 +167,6 @@ class Search:
         self._run(rivals, self.seeds, FULL)
         scored = [one for one in finished if self.is_scored(one) and self._is_stable(one)]
         return self._best(scored, self.seeds)
-
-    def _hope(self, setting: int, level: int) -> float:
-        """Its final value if it never slows down."""
-        point, earlier = self.points[setting, 0, level], self.points.get((setting, 0, level + 1))
-        if earlier is None or earlier.iterations == point.iterations:
-            return -math.inf
-        gain = earlier.value - point.value if earlier.value < math.inf else 0.0
-        # Below the start, a rise may be noise that hides as large a fall.
-        pace = abs(gain) if point.value < self._start else max(gain, 0)
-        return point.value - pace * 2 * (2**level - 1)
 
     def _forecast(self, setting: int, level: int) -> float:
         """Its final value if its trend holds."""
