@@ -40,9 +40,8 @@ def wall_times(peer: Checkout | None) -> pd.DataFrame:
         grid |= {"eval_freq": iterations, "random_state": [1, 2, 3]}
         config = {"dataset": dataset, "solver": [{name: grid} for name in SOLVERS], "max-runs": 1}
         with tempfile.TemporaryDirectory() as scratch:
-            ours, theirs = Path(scratch, "ours.yml"), Path(scratch, "theirs.yml")
+            ours = Path(scratch, "ours.yml")
             ours.write_text(yaml.safe_dump(config | {"objective": "*[max_time=None]"}))
-            theirs.write_text(yaml.safe_dump(config))
             seconds, record = tuned(ours)
             exhaustive = run(OURS, "--config", ours)
             row = {
@@ -51,18 +50,31 @@ def wall_times(peer: Checkout | None) -> pd.DataFrame:
                 "tune --exhaustive": tuned(ours, "--exhaustive")[0],
                 "benchopt run": exhaustive.seconds,
             }
-            summary += [f"{dataset}, {line}" for line in _agreement(record, exhaustive.results)]
-            if peer is not None and dataset != "simulated":
-                # A run of the peer that diverges ends in an error, and has no row.
-                finished = run(peer, "--config", theirs, "-d", dataset, may_fail=True)
-                row["peer"] = finished.seconds
-                row["peer / tune"] = finished.seconds / seconds
-                row["peer's runs without an error"] = finished.results.solver_name.nunique()
+        summary += [f"{dataset}, {line}" for line in _agreement(record, exhaustive.results)]
+        if peer is not None and dataset != "simulated":
+            row["peer"], row["peer's runs without an error"] = _peers_grid(peer, config)
+            row["peer / tune"] = row["peer"] / seconds
         rows[dataset] = row
         print(dataset, row, file=sys.stderr, flush=True)
     table = pd.DataFrame(rows).T
     table.attrs["summary"] = "\n".join(summary)
     return table
+
+
+def _peers_grid(peer: Checkout, config: dict[str, Any]) -> tuple[float, int]:
+    """Wall seconds, and how many runs have results: one that diverges ends in an error."""
+    dataset, solvers = config["dataset"], config["solver"]
+    # On mnist, its memory grows with each run and passes 24 GB within one command.
+    parts = [[solver] for solver in solvers] if "mnist" in dataset else [solvers]
+    commands = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in parts:
+            (file := Path(scratch, "grid.yml")).write_text(
+                yaml.safe_dump(config | {"solver": part})
+            )
+            commands.append(run(peer, "--config", file, "-d", dataset, may_fail=True))
+    n_runs = sum(command.results.solver_name.nunique() for command in commands)
+    return sum(command.seconds for command in commands), n_runs
 
 
 def _agreement(record: pd.DataFrame, results: pd.DataFrame) -> list[str]:
