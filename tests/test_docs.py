@@ -24,5 +24,5 @@ def test_links_lead_to_headings(page):
             r"^#+ (.*)", page.with_name(file or page.name).read_text(), re.MULTILINE
         )
         assert not anchor or anchor in [
-            heading.lower().replace(" ", "-").replace("'", "") for heading in headings
+            re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
         ]
