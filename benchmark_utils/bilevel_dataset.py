@@ -1,15 +1,19 @@
-"""The bridge between datasets and benchopt."""
+"""The base class of datasets."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pooch
 from benchopt import BaseDataset
+from benchopt.config import get_data_path
 
+from benchmark_utils.bridge import internals
 from benchmark_utils.parameters import SEED, CheckedParameters, InputError, Rule
 from benchmark_utils.problems.task import Task
 
@@ -41,15 +45,29 @@ class BilevelDataset(CheckedParameters, BaseDataset):
     def _checked_task(self) -> Task:
         seed = self.checked().get("random_state", 0)
         try:
-            return self.get_task(np.random.default_rng(seed))
+            task = self.get_task(np.random.default_rng(seed))
         except (InputError, MemoryError) as error:
             raise InputError(f"{self.name}: {error}") from error
+        if not isinstance(task, Task):
+            raise InputError(f"{self.name}: get_task must return a Task.")
+        return replace(task, name=str(self))
+
+
+internals.never_cache_prepare(BilevelDataset)
 
 
 @lru_cache(maxsize=1)
 def _fixed_task(create: Callable[..., Any], parameters: tuple[tuple[str, Any], ...]) -> Task:
     """With -j, benchopt asks for the data anew in every run."""
     return create(**dict(parameters))._checked_task()
+
+
+def data_folder(name: str) -> Path:
+    """Where benchopt keeps this data, unless that is inside the installed package."""
+    folder = Path(get_data_path(name))
+    if internals.ROOT.parent.name == "bilevel_bench" and folder.is_relative_to(internals.ROOT):
+        return Path(pooch.os_cache("bilevel-bench"), name)
+    return folder
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmark_utils.bilevel_dataset import downloading
-from benchmark_utils.memory import require_memory
+from benchmark_utils.devices import require_memory
 from benchmark_utils.parameters import InputError
 from benchmark_utils.problems.splits import Samples
 
@@ -25,13 +25,13 @@ BYTES_PER_CHARACTER = 8
 SUSPICIOUS_ABSENCE = 10
 
 
-class Table(NamedTuple):
+class LibsvmData(NamedTuple):
     source: str
     features: Any
     targets: np.ndarray
 
 
-def fetch(name: str) -> Table:
+def fetch(name: str) -> LibsvmData:
     from libsvmdata import fetch_dataset
     from libsvmdata.core import ALL_DATASETS
 
@@ -43,10 +43,10 @@ def fetch(name: str) -> Table:
         raise InputError(f"{name} is a {dataset.task_name} set; one class per sample is needed.")
     is_cached = any(dataset.dataset_dir.glob(f"{name}_y.np[yz]"))
     with downloading(dataset.dataset_url, dataset.dataset_dir):
-        return Table(name, *fetch_dataset(name, verbose=not is_cached))
+        return LibsvmData(name, *fetch_dataset(name, verbose=not is_cached))
 
 
-def read(paths: list[str], zero_based: bool | None) -> list[Table]:
+def read(paths: list[str], zero_based: bool | None) -> list[LibsvmData]:
     """Tables with the same columns, whether the files count features from 0 or from 1."""
     tables = [_read(path) for path in paths]
     uses_of_zero = [np.count_nonzero(table.features.indices == 0) for table in tables]
@@ -66,7 +66,7 @@ def read(paths: list[str], zero_based: bool | None) -> list[Table]:
     return tables
 
 
-def _read(path: str) -> Table:
+def _read(path: str) -> LibsvmData:
     from sklearn.datasets import load_svmlight_file  # Slow to import.
 
     file = Path(path).expanduser()
@@ -81,10 +81,10 @@ def _read(path: str) -> Table:
         raise InputError(f"{path} cannot be read as a LIBSVM file: {str(error)[:200]}") from error
     if features.nnz == 0:
         raise InputError(f"{path} is empty: it has no row of the form `label index:value ...`.")
-    return Table(path, features, targets)
+    return LibsvmData(path, features, targets)
 
 
-def as_samples(tables: list[Table]) -> list[Samples]:
+def as_samples(tables: list[LibsvmData]) -> list[Samples]:
     """Classes are numbered from 0 in the order of the first table's labels."""
     from scipy import sparse
 
@@ -112,7 +112,7 @@ def as_samples(tables: list[Table]) -> list[Samples]:
     ]
 
 
-def _check_numbers(table: Table) -> None:
+def _check_numbers(table: LibsvmData) -> None:
     source, features, targets = table
     entries = features if isinstance(features, np.ndarray) else features.data
     if not np.isfinite(targets).all():

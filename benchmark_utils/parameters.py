@@ -1,12 +1,11 @@
 """Rules that turn what users type into checked values."""
 
+import difflib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
-
-from benchopt.utils.parametrized_name_mixin import product_param
 
 
 class InputError(ValueError):
@@ -73,6 +72,33 @@ def rule_like(default: Any) -> Rule:
     return NONE | REAL | as_given if default is None else as_given
 
 
+def convert(name: str, value: Any, rule: Rule) -> Any:
+    try:
+        return rule.convert(value)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(f"{name}={value!r} is not allowed; it must be {rule.allowed}.") from None
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """An error that names the nearest known names, or all of them if none is near."""
+    by_spelling = {one.lower(): one for one in sorted(known)}
+    if close := difflib.get_close_matches(str(name).lower(), by_spelling, cutoff=0.5):
+        nearest = " or ".join(by_spelling[one] for one in close)
+        return InputError(f"there is no {kind} {name!r}. Did you mean {nearest}?")
+    listed = ", ".join(by_spelling.values()) or "none"
+    return InputError(f"there is no {kind} {name!r}. The known ones are: {listed}.")
+
+
+def first_setting(grid: dict[str, Any]) -> dict[str, Any]:
+    """The first value of each parameter. As in benchopt, a key "a, b" ties two together."""
+    setting: dict[str, Any] = {}
+    for key, values in grid.items():
+        value = values[0] if isinstance(values, list | tuple) else values
+        names = [name.strip() for name in key.split(",")]
+        setting |= zip(names, value if len(names) > 1 else [value], strict=True)
+    return setting
+
+
 class CheckedParameters:
     """Mixin for benchopt components; `rules` adds to those of the base classes.
 
@@ -83,10 +109,11 @@ class CheckedParameters:
     name: str
     parameters: ClassVar[dict[str, Any]]
     rules: ClassVar[dict[str, Rule]] = {}
-    _parameters: dict[str, Any]
+    _given: dict[str, Any]
 
     def save_parameters(self, **parameters: Any) -> None:
-        super().save_parameters(**self.standardised(parameters))  # type: ignore[misc]
+        self._given = self.standardised(parameters)
+        super().save_parameters(**self._given)  # type: ignore[misc]
 
     def standardised(self, parameters: dict[str, Any]) -> dict[str, Any]:
         values = self.defaults() | parameters
@@ -97,19 +124,19 @@ class CheckedParameters:
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:
-        return dict(next(product_param(cls.parameters)))
+        return first_setting(cls.parameters)
 
     def checked(self) -> dict[str, Any]:
         """All parameters, or an InputError for the first invalid one."""
-        return {name: self._convert(name, value) for name, value in self._parameters.items()}
+        return {name: self._convert(name, value) for name, value in self._given.items()}
+
+    def brief_name(self) -> str:
+        """The name, with the parameters that are not at their default."""
+        defaults = self.defaults()
+        changed = [f"{k}={v}" for k, v in sorted(self._given.items()) if v != defaults.get(k)]
+        return f"{self.name}[{','.join(changed)}]" if changed else self.name
 
     def _convert(self, name: str, value: Any) -> Any:
         declared = (vars(base).get("rules", {}) for base in type(self).__mro__)
         rule = next((rules[name] for rules in declared if name in rules), None)
-        rule = rule or rule_like(self.defaults().get(name))
-        try:
-            return rule.convert(value)
-        except (ValueError, TypeError, OverflowError):
-            raise InputError(
-                f"{self.name}: {name}={value!r} is not allowed; it must be {rule.allowed}."
-            ) from None
+        return convert(f"{self.name}: {name}", value, rule or rule_like(self.defaults().get(name)))

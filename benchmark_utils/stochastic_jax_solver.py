@@ -1,18 +1,19 @@
-"""The bridge between the engine and benchopt."""
+"""The base class of solvers that are written for the engine."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, ClassVar
 
 import jax
-import numpy as np
 from benchopt import BaseSolver
 
+from benchmark_utils.bridge import internals
+from benchmark_utils.bridge.components import load_solver
+from benchmark_utils.engine.diagnostics import Exact
 from benchmark_utils.engine.oracles import Level
 from benchmark_utils.engine.outer_optimizer import OPTIMIZERS
-from benchmark_utils.engine.run import Run
+from benchmark_utils.engine.run import Conditions, Plan, Run
 from benchmark_utils.engine.settings import Settings
 from benchmark_utils.engine.streams import SAMPLINGS
 from benchmark_utils.parameters import (
@@ -26,21 +27,18 @@ from benchmark_utils.parameters import (
 )
 from benchmark_utils.problems.problem import Problem, PyTree
 
-__all__ = ["Level", "PyTree", "Settings", "StochasticJaxSolver"]
+__all__ = ["Exact", "Level", "PyTree", "Settings", "StochasticJaxSolver", "load_solver"]
 
 # Every solver has these; they do not reach `init` and `step`.
 RUN_PARAMETERS = {"eval_freq": [None], "random_state": [1]}
-
-
-def geometric_interval(iterations: int) -> int:
-    """Finer once a run is under way; benchopt's 100 points still cover the longest one."""
-    return max(1, math.ceil(iterations / (2 if iterations < 1000 else 4)))
 
 
 class StochasticJaxSolver(CheckedParameters, BaseSolver):
     """A method given by a pure `init` and `step`. Without `batch_size`, it is full batch."""
 
     sampling_strategy = "callback"
+    # The panel of the reports that the solver is drawn in. Without one, it is drawn in all.
+    family: ClassVar[str | None] = None
     # True if the reported z also descends f, so that f(z, x) can fall far below h(x).
     z_descends_f = False
     rules: ClassVar[dict[str, Rule]] = {
@@ -61,7 +59,11 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.parameters = RUN_PARAMETERS | cls.parameters
+        inherited = super(cls, cls).parameters
+        cls.parameters = RUN_PARAMETERS | inherited | cls.parameters
+        if "name" not in vars(cls):  # Under its parent's name, its results would join the parent's.
+            is_named = cls.__name__ != "Solver" or cls.__module__ == "__main__"
+            cls.name = cls.__name__ if is_named else cls.__module__.rpartition(".")[2]
 
     @abstractmethod
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Any:
@@ -76,6 +78,10 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
         point = getattr(state, "point", state)
         return point.z, point.x
 
+    def diagnostics(self, state: Any, exact: Exact) -> Mapping[str, Any]:
+        """Numbers that become columns. It runs at each evaluation, off the clock, not compiled."""
+        return {}
+
     @classmethod
     @cache
     def method(cls) -> "StochasticJaxSolver":
@@ -86,46 +92,41 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
         hint = f"; in init and step, read hp.{name}" if name in self.defaults() else ""
         raise AttributeError(f"solver {self.name} has no attribute {name!r}{hint}")
 
-    def hyperparameters(self) -> dict[str, Any]:
-        return {name: value for name, value in self.checked().items() if name not in RUN_PARAMETERS}
+    def engine_plan(self) -> Plan:
+        values = self.checked()
+        has_diagnostics = type(self).diagnostics is not StochasticJaxSolver.diagnostics
+        return Plan(
+            self.brief_name(),
+            self.method(),
+            {name: values[name] for name in values if name not in RUN_PARAMETERS},
+            # Only the repetition enters the seed, so all settings of a grid share their batches.
+            (int(self.get_seed(use_repetition=True)), values["random_state"]),
+            values["eval_freq"],
+            self.diagnostics if has_diagnostics else None,
+            {"z_descends_f": int(self.z_descends_f)},
+        )
 
-    def create_run(self, problem: Problem, seed: int, **batch: np.ndarray) -> Run:
-        """`batch` replaces floats by vectors, to run one setting per entry."""
-        hp = self.hyperparameters() | batch
-        return Run(self.method(), problem, hp, (seed, self.checked()["random_state"]))
+    # What follows is the side that `benchopt run` sees.
 
-    def repetition_seed(self) -> int:
-        # Only the repetition enters the seed, so all settings of a grid share their batches.
-        return int(self.get_seed(use_repetition=True))
+    conditions: Conditions  # From the Objective.
 
     def set_objective(self, problem: Problem) -> None:
-        self._problem, self._seed = problem, self.repetition_seed()
+        pass
 
     def pre_run_hook(self, callback: Any) -> None:
         # benchopt calls this off the clock in every repetition, unlike `warm_up`.
-        self._run = self.create_run(self._problem, self._seed)
-        self._run.warm_up()
+        self.engine_run = Run(self.engine_plan(), self.conditions)
 
     def run(self, callback: Callable[[], bool]) -> None:
-        budget = self._objective.budget
         while callback():
-            done = self._run.iterations
-            self._run.advance(done + (self.eval_freq or geometric_interval(done)), *budget)
+            self.engine_run.advance_to_next_evaluation()
 
     def get_next(self, stop_val: int) -> int:
         """Evaluate at every callback: `run` does the spacing."""
         return stop_val + 1
 
     def get_result(self) -> dict[str, Any]:
-        run = self._run
-        inner_var, outer_var = run.iterates
-        return {
-            "inner_var": inner_var,
-            "outer_var": outer_var,
-            "iterations": run.iterations,
-            "oracle_calls": run.oracle_calls,
-            **run.calls_by_kind,
-            "compile_time": run.program.compile_time,
-            "state_bytes": run.program.state_bytes,
-            "z_descends_f": int(self.z_descends_f),
-        }
+        return self.engine_run.report()
+
+
+internals.add_parents_to_cache_key(StochasticJaxSolver)

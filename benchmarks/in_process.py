@@ -10,10 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from benchmark_utils.checks.running import run_solver
 from benchopt.benchmark import Benchmark, _list_parametrized_classes
 from threadpoolctl import threadpool_limits
 
-from benchmark_utils.checks.running import run_solver
 from benchmark_utils.engine.run import MAX_ITERATIONS, Run
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.task import Task

@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from bilevel_bench.importing import open_benchmark, own_modules
 from bilevel_bench.working_copy import BUNDLED, benchmark_around, copy_benchmark
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -46,29 +47,24 @@ def init(folder: Path) -> None:
 @click.argument("file", type=FILE)
 def check(file: Path) -> None:
     """Say whether the solver or dataset in FILE is right. Exits with 1 if not."""
-    from benchopt.benchmark import Benchmark
-    from benchopt.utils.dynamic_modules import FailedImport, _load_class_from_module
+    kind, failed = _component_kind(file), False
+    with _opened_benchmark(file):
+        from benchmark_utils.bridge import internals
+        from benchmark_utils.checks.dataset import dataset_checks
+        from benchmark_utils.checks.solver import solver_checks
+        from benchmark_utils.checks.verdicts import describe, verdicts
 
-    kind = _component_kind(file)
-    # This is what makes `benchmark_utils` importable.
-    benchmark = Benchmark(benchmark_around(file))
-
-    from benchmark_utils.checks.dataset import dataset_checks
-    from benchmark_utils.checks.report import describe, verdicts
-    from benchmark_utils.checks.solver import solver_checks
-
-    component = _load_class_from_module(benchmark.benchmark_dir, file, kind)
-    if isinstance(component, FailedImport):
-        raise click.ClickException(f"{file} cannot be imported. {describe(component._exc, file)}")
-    click.echo(f"{kind} {component.name}")
-    checks = solver_checks(component) if kind == "Solver" else dataset_checks(component)
-    failed = False
-    for title, failure in verdicts(checks, file):
-        mark = click.style("FAILED", fg="red") if failure else click.style("ok    ", fg="green")
-        click.echo(f"  {mark} {title}")
-        if failure:
-            click.echo(textwrap.indent(failure, " " * 9))
-            failed = True
+        component = internals.load_class(file, kind)
+        if error := internals.import_error(component):
+            raise click.ClickException(f"{file} cannot be imported. {describe(error, file)}")
+        click.echo(f"{kind} {component.name}")
+        checks = solver_checks(component) if kind == "Solver" else dataset_checks(component)
+        for title, failure in verdicts(checks, file):
+            mark = click.style("FAILED", fg="red") if failure else click.style("ok    ", fg="green")
+            click.echo(f"  {mark} {title}")
+            if failure:
+                click.echo(textwrap.indent(failure, " " * 9))
+                failed = True
     raise SystemExit(int(failed))
 
 
@@ -107,13 +103,18 @@ def tune(config: Path, **options: Any) -> None:
 
     Exits with 1 if a solver failed; the others are still written.
     """
-    if benchmark_around(config) == BUNDLED:
-        raise click.ClickException("run this in a working copy: `bilevel-bench init` makes one.")
+    # The next step is `benchopt run .`, which must find the solvers that were tuned.
+    folder, here = benchmark_around(config), Path.cwd().resolve()
+    if folder == BUNDLED or ((here / "objective.py").exists() and benchmark_around() != here):
+        raise click.ClickException(
+            "run this in a working copy of this release. `bilevel-bench init` makes a new one, "
+            "into which you can copy your own files."
+        )
     with _opened_benchmark(config) as benchmark:
-        from benchmark_utils.tuning.command import Request, tune_config
+        from benchmark_utils.tuning.command import TuneOptions, tune_config
 
         try:
-            succeeded = tune_config(benchmark, Request(config, **options))
+            succeeded = tune_config(benchmark, TuneOptions(config, **options))
         except KeyboardInterrupt:
             click.echo("\nInterrupted. The same command resumes.", err=True)
             sys.stdout.flush()
@@ -138,33 +139,27 @@ def tune(config: Path, **options: Any) -> None:
 )
 @click.option("--solver", "-s", "solvers", multiple=True, help="Show only these. May be repeated.")
 @click.option("--target", type=float, help="The value whose cost the table gives.")
-def report(**options: Any) -> None:
+def report(results: tuple[Path, ...], **options: Any) -> None:
     """Turn result files and tuning records into figures, tables and an index.html."""
-    with _opened_benchmark(Path.cwd() / "objective.py"):
-        from benchmark_utils.reporting.command import Request, write_report
+    with _opened_benchmark():
+        from benchmark_utils.reporting.command import ReportOptions, write_report
 
-        click.echo(f"Wrote {write_report(Request(**options))}")
+        click.echo(f"Wrote {write_report(results, ReportOptions(**options))}")
 
 
 @contextmanager
-def _opened_benchmark(file: Path) -> Iterator[Any]:
+def _opened_benchmark(file: Path | None = None) -> Iterator[Any]:
     """Makes `benchmark_utils` importable, and shows its InputErrors without a traceback."""
-    from benchopt.benchmark import Benchmark
+    open_benchmark(file)
+    with own_modules():
+        from benchmark_utils.bridge.internals import running_benchmark
+        from benchmark_utils.parameters import InputError
 
-    folder = benchmark_around(file)
-    if not (folder / "benchmark_utils" / "tuning").is_dir():
-        raise click.ClickException(
-            f"{folder} is from an earlier release. Run `bilevel-bench init` on a new folder, "
-            "and copy your own files into it."
-        )
-    benchmark = Benchmark(folder)
-
-    from benchmark_utils.parameters import InputError
-
-    try:
-        yield benchmark
-    except (InputError, OSError) as error:
-        raise click.ClickException(str(error)) from error
+        try:
+            with running_benchmark() as benchmark:
+                yield benchmark
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
 
 
 def _component_kind(file: Path) -> str:

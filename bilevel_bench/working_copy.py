@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).resolve().parent
 BUNDLED = PACKAGE / "benchmark"
+# It states the release.
+MARK = "benchmark_utils/__init__.py"
 CONTENTS = (
     "objective.py",
-    "config.yml",
     "test_config.py",
     "benchmark_utils",
     "config",
     "datasets",
     "docs",
+    "examples",
     "plots",
     "results",
     "solvers",
@@ -23,12 +25,19 @@ def installed_benchmark() -> Path:
     return BUNDLED if BUNDLED.is_dir() else PACKAGE.parent
 
 
-def benchmark_around(file: Path) -> Path:
-    """The benchmark that holds `file`, else the one here, else the installed one."""
-    for folder in (*file.resolve().parents, Path.cwd()):
-        if (folder / "objective.py").is_file() and (folder / "benchmark_utils").is_dir():
-            return folder
-    return installed_benchmark()
+def benchmark_around(file: Path | None = None) -> Path:
+    """The working copy that holds `file` or the current folder, else the installed benchmark."""
+    here = Path.cwd().resolve()
+    folders = *(file.resolve().parents if file else ()), here, *here.parents
+    return next(filter(_is_of_this_release, folders), installed_benchmark())
+
+
+def _is_of_this_release(folder: Path) -> bool:
+    """Any other folder with shared code has code that this package cannot call."""
+    if not ((folder / "objective.py").is_file() and (folder / MARK).is_file()):
+        return False
+    theirs, ours = ((one / MARK).read_bytes().split() for one in (folder, installed_benchmark()))
+    return theirs == ours
 
 
 def copy_benchmark(folder: Path) -> tuple[list[Path], list[Path]]:

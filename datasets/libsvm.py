@@ -20,12 +20,12 @@ class Dataset(LabelledDataset):
     rules = dict.fromkeys(SOURCES, NONE | TEXT) | {"zero_based": one_of(None, True)}
 
     def prepare(self) -> None:
-        if any(self._parameters[source] for source in SOURCES):
+        if any(self.checked()[source] for source in SOURCES):
             super().prepare()
 
     def load(self, rng: np.random.Generator) -> Splits:
         # As an attribute, the parameter `name` is hidden by the dataset's own.
-        name, path, validation_path = (self._parameters[source] for source in SOURCES)
+        name, path, validation_path = (self.checked()[source] for source in SOURCES)
         if (name is None) == (path is None) or (name and validation_path):
             raise InputError(
                 "give either a name, as in libsvm[name=rcv1.binary], or files, as in "

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pooch
-from benchopt.config import get_data_path
 
-from benchmark_utils.bilevel_dataset import downloading
+from benchmark_utils.bilevel_dataset import data_folder, downloading
 from benchmark_utils.labelled_dataset import LabelledDataset
 from benchmark_utils.problems.splits import Samples, Splits
 
@@ -42,7 +41,7 @@ def read_samples(prefix: str) -> Samples:
 
 
 def read_idx(stem: str, header_bytes: int) -> np.ndarray:
-    folder, name = get_data_path("mnist"), f"{stem}-ubyte.gz"
+    folder, name = data_folder("mnist"), f"{stem}-ubyte.gz"
     with downloading(SOURCE, folder):
         file = pooch.retrieve(SOURCE + name, SHA256[stem], name, folder, progressbar=True)
     return np.frombuffer(gzip.decompress(Path(file).read_bytes()), np.uint8, offset=header_bytes)

@@ -1,10 +1,10 @@
 import numpy as np
 
 from benchmark_utils.bilevel_dataset import BilevelDataset
-from benchmark_utils.memory import require_memory
+from benchmark_utils.devices import require_memory
 from benchmark_utils.parameters import NON_NEGATIVE, POSITIVE, InputError, integer
-from benchmark_utils.problems.quadratic import Spectra, quadratic_task
 from benchmark_utils.problems.task import Task
+from benchmark_utils.tasks.quadratic import Spectra, quadratic_task
 
 CURVATURES = ("L_inner_inner", "L_inner_outer", "L_outer_inner", "L_outer_outer")
 SIZES = ("n_samples_inner", "n_samples_outer", "dim_inner", "dim_outer")

@@ -9,7 +9,7 @@ from benchmark_utils.reporting import curves, views
 from benchmark_utils.reporting.aggregate import Comparison, Entry
 from benchmark_utils.reporting.benchopt_page import comparisons, inert, option, problems
 from benchmark_utils.reporting.names import differing
-from benchmark_utils.reporting.styles import MARKERS, style_of
+from benchmark_utils.reporting.styles import ALL_MARKERS
 
 METRICS = ("value", "test_error", "grad_norm_sq")
 MAX_SETTINGS = 10
@@ -35,7 +35,7 @@ def selections(comparison: Comparison, metric: str) -> dict[str, list[Entry]]:
     }
     return (
         {"Leaders": comparison.leaders(entries), "All": entries}
-        | comparison.families(entries)
+        | {option(name): some for name, some in comparison.families(entries).items()}
         | grids
     )
 
@@ -74,8 +74,9 @@ class Plot(BasePlot):
             # The page fits its axes to the data, so what blows up is held at the top.
             shown = np.isfinite(curve.median) & (curve.cost > curve.cost[0])
             low, median, high = (_rounded(np.clip(y[shown], *view.frame)) for y in curve[1:])
-            colour = f"C{place}" if is_grid else style_of(entry.solver).colour
-            marker = place if is_grid else MARKERS.index(style_of(entry.solver).marker)
+            style = comparisons(df)[problem].styles[entry.solver]
+            colour = f"C{place}" if is_grid else style.colour
+            marker = place if is_grid else ALL_MARKERS.index(style.marker)
             traces.append(
                 {"label": inert(label), "color": colour, "marker": marker}
                 | {"x": _rounded(curve.cost[shown]), "y": median, "y_low": low, "y_high": high}

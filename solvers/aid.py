@@ -27,6 +27,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "AID"
+    family = "Full batch, second order"
     parameters = {
         "inner_solver": ["gd", "lbfgs"],
         "step_size_outer": [0.5],

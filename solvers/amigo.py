@@ -20,6 +20,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "AmIGO"
+    family = "Inner loops"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

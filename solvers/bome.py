@@ -23,6 +23,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "BOME"
+    family = "Hessian-free"
     z_descends_f = True
     parameters = {
         "step_size": [0.1],

@@ -31,6 +31,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "F2SA"
+    family = "Hessian-free"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

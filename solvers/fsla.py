@@ -33,6 +33,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "FSLA"
+    family = "Single loop"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

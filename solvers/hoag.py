@@ -37,6 +37,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "HOAG"
+    family = "Full batch, second order"
     parameters = {
         "tol": [0.001],
         "tol_decay": [0.9],

@@ -30,6 +30,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "ITD"
+    family = "Full batch, second order"
     parameters = {
         "inner_solver": ["gd"],
         "step_size_outer": [0.5],

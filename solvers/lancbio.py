@@ -32,6 +32,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "LancBiO"
+    family = "Full batch, second order"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

@@ -28,6 +28,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "MA-SABA"
+    family = "Variance reduction"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

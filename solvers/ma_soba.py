@@ -27,6 +27,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "MA-SOBA"
+    family = "Single loop"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

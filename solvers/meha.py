@@ -30,6 +30,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "MEHA"
+    family = "Hessian-free"
     z_descends_f = True
     parameters = {
         "step_size": [0.1],

@@ -19,6 +19,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "MRBO"
+    family = "Inner loops"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

@@ -21,6 +21,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "NSBO"
+    family = "Single loop"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

@@ -38,6 +38,7 @@ class Solver(CheckedParameters, BaseSolver):
     """
 
     name = "Optuna"
+    family = "Hessian-free"
     requirements = ["pip::optuna"]
     parameters = {"n_inner_steps": [100], "tol": [1e-6], "random_state": [1]}
     rules = {"n_inner_steps": integer(1), "tol": NON_NEGATIVE, "random_state": SEED}

@@ -24,6 +24,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "PZOBO"
+    family = "Hessian-free"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

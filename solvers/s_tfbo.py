@@ -28,6 +28,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "S-TFBO"
+    family = "Single loop"
     parameters = {
         "step_size": [1.0],
         "outer_ratio": [0.01],

@@ -25,6 +25,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "SABA"
+    family = "Variance reduction"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

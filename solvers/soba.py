@@ -15,6 +15,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "SOBA"
+    family = "Single loop"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

@@ -21,6 +21,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "SPABA"
+    family = "Variance reduction"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

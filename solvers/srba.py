@@ -18,6 +18,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "SRBA"
+    family = "Variance reduction"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

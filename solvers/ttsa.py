@@ -21,6 +21,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "TTSA"
+    family = "Inner loops"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

@@ -31,6 +31,7 @@ class Solver(StochasticJaxSolver):
     """
 
     name = "VRBO"
+    family = "Variance reduction"
     parameters = {
         "step_size": [0.1],
         "outer_ratio": [1.0],

@@ -8,18 +8,29 @@ import jax
 import pytest
 from benchopt.config import get_data_path
 from benchopt.results import read_results
-from helpers import task
+from helpers import DATASETS, SOLVERS, task
 from hypothesis import settings
 
+from benchmark_utils.bridge.components import files_by_name
 from bilevel_bench.working_copy import copy_benchmark
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="Run the costly cases on every solver.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
 @pytest.fixture(autouse=True)
 def float64():
-    """Runs switch the precision for the whole process; each test starts from the same one."""
+    """For the tests' own arithmetic. A run sets its precision for itself."""
     jax.config.update("jax_enable_x64", True)
 
 
@@ -63,16 +74,25 @@ class Workspace:
     def __init__(self, folder):
         self.folder = folder
         copy_benchmark(folder)
+        for kind, shipped in (("Solver", SOLVERS), ("Dataset", DATASETS)):
+            files = files_by_name(kind)
+            kept = {files[name].name for name in shipped}
+            for file in folder.glob(f"{kind.lower()}s/*.py"):
+                if file.name not in kept and not file.name.startswith("template_"):
+                    file.unlink()
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text, "utf-8")
 
     def command(self, *args, env=()):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCHOPT_RAISE")}
         return subprocess.Popen(
             [sys.executable, "-m", *map(str, args)],
             cwd=self.folder,
-            env=environment | {"PYTHONUNBUFFERED": "1"} | dict(env),
+            env=environment | {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"} | dict(env),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            text=True,
+            encoding="utf-8",
         )
 
     def bilevel_bench(self, *args, env=()):

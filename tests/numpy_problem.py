@@ -64,8 +64,8 @@ def start(name, task=TASK, **parameters):
 
 def advance(run, iterations):
     """Copies of (z, x) after this many iterations in all."""
-    run.advance(iterations)
-    return tuple(np.array(variable) for variable in run.iterates)
+    run.step(iterations - run.iterations)
+    return run.z, run.x
 
 
 def calls_made(run):

@@ -8,7 +8,7 @@ from toy_results import OBJECTIVE, falling, frame, run
 from benchmark_utils.reporting import curves, leaderboard, views
 from benchmark_utils.reporting.aggregate import compare
 from benchmark_utils.reporting.runs import runs_in
-from benchmark_utils.reporting.styles import COLOURS, style_of
+from benchmark_utils.reporting.styles import baselines
 from benchmark_utils.reporting.views import Axis
 
 
@@ -150,6 +150,25 @@ def test_a_log_axis_never_gets_a_value_that_it_cannot_show(values, is_value):
     assert view.frame[0] <= view.frame[1]
 
 
-def test_every_shipped_solver_has_its_own_colour():
-    assert set(COLOURS) == set(SOLVERS)
-    assert len({style_of(name).colour for name in [*SOLVERS, "Mine"]}) == len(SOLVERS) + 1
+def test_every_solver_has_its_own_colour_and_a_baseline_always_the_same():
+    own = [f"Mine {number:02}" for number in range(12)]
+    styles = compared(frame(*(run(name, falling(0.1)) for name in [*SOLVERS, *own]))).styles
+    assert baselines() == set(SOLVERS)
+    assert len({style.colour for style in styles.values()}) == len(SOLVERS) + len(own)
+    assert {name for name in styles if styles[name].is_own} == set(own)
+    for family in {one.family for one in SOLVERS.values()}:
+        members = [name for name in SOLVERS if SOLVERS[name].family == family]
+        assert {styles[name].family for name in members} == {family}
+        assert len({styles[name].marker for name in members + own[:4]}) == len(members) + 4
+    assert compared(run("SABA", falling(0.1))).styles["SABA"] == styles["SABA"]
+
+
+def test_a_solver_is_drawn_in_the_family_that_it_declares_or_else_in_all():
+    families = {"SOBA": None, "SABA": None, "A": "Single loop", "B": "New kind", "C": None}
+    comparison = compared(frame(*(run(n, falling(0.1), family=families[n]) for n in families)))
+    panels = comparison.families(comparison.ranking)
+    assert {name: {entry.solver for entry in panels[name]} for name in panels} == {
+        "New kind": {"B", "C"},
+        "Single loop": {"SOBA", "A", "C"},
+        "Variance reduction": {"SABA", "C"},
+    }

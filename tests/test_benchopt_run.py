@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 import yaml
 from benchopt.benchmark import _list_parametrized_classes
-from helpers import BENCHMARK, ROOT, SMALL, SOLVERS, task
+from helpers import BENCHMARK, QUADRATIC, ROOT, SOLVERS, task
 from sklearn.datasets import load_digits
-
-QUADRATIC = f"simulated[{','.join(f'{name}={size}' for name, size in SMALL.items())}]"
 
 
 def finals(results):
@@ -22,8 +20,10 @@ def test_the_quickstart_improves_every_curve_and_makes_a_report(workspace):
     curves = results.groupby(["dataset_name", "solver_name"]).objective_value
     assert len(curves) == 12
     assert (curves.last() < 0.8 * curves.first()).all()
-    assert "AmIGO" in next((workspace.folder / "outputs").glob("*_last.html")).read_text()
-    [example] = re.findall(r"```python(.*?)```", (ROOT / "docs/results.md").read_text(), re.DOTALL)
+    assert "AmIGO" in next((workspace.folder / "outputs").glob("*_last.html")).read_text("utf-8")
+    [example] = re.findall(
+        r"```python(.*?)```", (ROOT / "docs/results.md").read_text("utf-8"), re.DOTALL
+    )
     names = {}
     exec(example.replace("outputs/quickstart", f"{workspace.folder}/outputs/last"), names)
     assert names["weights"].shape == (1078,)
@@ -33,6 +33,7 @@ def test_the_quickstart_improves_every_curve_and_makes_a_report(workspace):
     assert all(labels[row] != load_digits().target[row] for row in names["suspect_rows"])
 
 
+@pytest.mark.full
 def test_all_solvers_run(workspace):
     _, results = workspace.run("-d", QUADRATIC, "-n", 3, env={"BENCHOPT_RAISE_ON_ERROR": "1"})
     assert set(results.solver_name.str.split("[").str[0]) == set(SOLVERS)
@@ -87,7 +88,7 @@ def test_the_cache_notices_shared_code_precision_and_data(workspace):
         workspace.folder / "benchmark_utils/estimators/directions.py",
     )
     data.write_text("1 1:1 2:-1\n0 1:-1 2:0.5\n1 1:0.5\n" * 9)
-    original = shared.read_text()
+    original = shared.read_text("utf-8")
 
     def run(dtype="float32", *options):
         objective = f"Bilevel Optimization[dtype={dtype}]"
@@ -106,7 +107,7 @@ def test_the_cache_notices_shared_code_precision_and_data(workspace):
     shared.write_text(original)
     assert run() == (True, right, True)
     assert not run("float64")[0]
-    data.write_text(data.read_text().replace("0.5", "0.7"))
+    data.write_text(data.read_text("utf-8").replace("0.5", "0.7"))
     assert not run()[0]
 
 
@@ -132,8 +133,8 @@ def test_an_interrupted_run_resumes(workspace):
 
 
 def test_a_run_cut_by_the_default_budget_says_so(workspace):
-    stopping = workspace.folder / "benchmark_utils" / "stopping.py"
-    stopping.write_text(stopping.read_text().replace("MAX_TIME = 10.0", "MAX_TIME = 0.1"))
+    stopping = workspace.folder / "benchmark_utils" / "engine" / "budget.py"
+    stopping.write_text(stopping.read_text("utf-8").replace("MAX_TIME = 10.0", "MAX_TIME = 0.1"))
     output, results = workspace.run("-d", QUADRATIC, "-s", "SOBA", "-r", 2, "--seed", 5)
     assert "cut by the default max_time=0.1" in output
     assert np.unique(results.query("stop_val == 5").objective_value).size == 2
@@ -143,7 +144,7 @@ def test_a_run_cut_by_the_default_budget_says_so(workspace):
     "file", sorted((ROOT / "config").glob("*.yml")), ids=lambda file: file.name
 )
 def test_every_config_names_valid_settings(file):
-    config = yaml.safe_load(file.read_text())
+    config = yaml.safe_load(file.read_text("utf-8"))
     components = [
         *BENCHMARK.check_objective_filters(config["objective"]),
         *BENCHMARK.check_dataset_patterns(config["dataset"]),

@@ -17,10 +17,10 @@ def check(file):
     return result.exit_code, result.output
 
 
-@pytest.mark.parametrize("template", [STOCHASTIC, PLAIN, DATASET])
-def test_the_templates_pass(template):
+@pytest.mark.parametrize(("template", "n_checks"), [(STOCHASTIC, 8), (PLAIN, 6), (DATASET, 7)])
+def test_the_templates_pass(template, n_checks):
     code, output = check(ROOT / template)
-    assert (code, output.count("  ok ")) == (0, 6), output
+    assert (code, output.count("  ok ")) == (0, n_checks), output
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_the_templates_pass(template):
     ],
 )  # fmt: skip
 def test_a_fault_is_named(template, right, wrong, message, tmp_path):
-    source = (ROOT / template).read_text()
+    source = (ROOT / template).read_text("utf-8")
     assert right in source
     (tmp_path / "broken.py").write_text(source.replace(right, wrong))
     code, output = check(tmp_path / "broken.py")

@@ -1,70 +1,125 @@
-"""Every solver, through the checks of `bilevel-bench check` and on every kind of task."""
+"""Every solver: through the checks of `bilevel-bench check`, by each interface, on each task."""
 
 from dataclasses import replace
 from functools import cache
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import ENGINE_SOLVERS, SMALL, SOLVERS, flat, solver, start, task
+from helpers import (
+    ENGINE_SOLVERS,
+    QUADRATIC,
+    REPRESENTATIVES,
+    SMALL,
+    SOLVERS,
+    benchopt_run,
+    costly,
+    flat,
+    in_full,
+    iterates,
+    solve,
+    solver,
+    start,
+    task,
+)
 from scipy import sparse
 
-from benchmark_utils.checks.running import run_solver
+import bilevel_bench as bb
+from benchmark_utils.checks.known_problem import known_task, weighted_task
 from benchmark_utils.checks.solver import solver_checks
-from benchmark_utils.problems.problem import FiniteSum, Problem
-from benchmark_utils.problems.regularization import regularization_task
+from benchmark_utils.problems.exact import ValueFunction
+from benchmark_utils.problems.precision import precision
 from benchmark_utils.problems.splits import Samples, Splits
 from benchmark_utils.problems.task import Task
+from benchmark_utils.tasks.regularization import regularization_task
 
 
-def test_there_are_26_solvers():
+def test_there_are_26_solvers_and_each_family_has_its_representative():
     assert len(SOLVERS) == 26
+    families = sorted(SOLVERS[name].family for name in REPRESENTATIVES)
+    assert families == sorted({one.family for one in SOLVERS.values()})
 
 
-@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize("name", costly(SOLVERS, (*REPRESENTATIVES, "Optuna")))
 def test_passes_the_solver_checks(name):
     with jax.numpy_rank_promotion("raise"):
         for check in solver_checks(SOLVERS[name]).values():
             check()  # Each raises with its reason.
+    if name in ENGINE_SOLVERS:  # The check on a per-sample x compares iterates that have moved.
+        parameters = {"batch_size": 5} if "batch_size" in SOLVERS[name].parameters else {}
+        run = start(solver(name, **parameters), weighted_task(True)).step(8)
+        assert not np.allclose(run.x, weighted_task(True).problem.outer_var0)
+
+
+def test_the_closed_form_behind_the_checks_is_right():
+    known, x = known_task(), np.array([0.3, -1.0, 2.0])
+    found = ValueFunction(known.on_device("float64")[0]).solve(x)
+    metrics = known.metrics(found.z, x)
+    assert metrics["grad_norm_sq"] == pytest.approx(found.gradient @ found.gradient, rel=1e-9)
+    assert metrics["inner_distance"] < 1e-20
 
 
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        *((name, {}) for name in SOLVERS),
-        ("AID", {"inner_solver": "lbfgs"}),
-        ("ITD", {"warm_start": False}),
+        *((name, solver(name).defaults()) for name in SOLVERS),
+        in_full("AID", solver("AID").defaults() | {"inner_solver": "lbfgs"}),
+        ("ITD", solver("ITD").defaults() | {"warm_start": False}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_python_and_benchopt_give_one_curve_which_converges(name, parameters):
+    listed = ",".join(f"{key}={value!r}" for key, value in parameters.items())
+    budget = "-o", "*[max_calls=1e6,max_time=None]"
+    results = benchopt_run("-s", f"{name}[{listed}]", "-d", QUADRATIC, *budget)
+    small = task("simulated", **SMALL)
+    result = bb.solve(small, name, max_calls=1e6, **parameters)
+    expected = results.rename(columns=lambda column: column.removeprefix("objective_"))
+    columns = result.curve.columns.difference(["time", "compile_time"])
+    pd.testing.assert_frame_equal(result.curve[columns], expected[columns], check_exact=True)
+    assert (result.x == results.final_results.iloc[-1]["outer_var"]).all()
+    assert result.curve.grad_norm_sq.iloc[-1] < result.curve.grad_norm_sq[0] / 20
+    assert result.curve.oracle_calls.iloc[-1] > 0
+    if name in ENGINE_SOLVERS:
+        assert_lowers_for_cuda(start(solver(name, **parameters), small, "float32").program)
+
+
+def assert_lowers_for_cuda(program):
+    with precision("float32"):
+        for function, arguments in program.functions():
+            exported = jax.export.export(function, platforms=["cuda"])(*arguments)
+            assert exported.platforms == ("cuda",)
+            assert "lapack" not in exported.mlir_module()
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        *(
+            (name, {}) if name in REPRESENTATIVES else in_full(name, {})
+            for name in SOLVERS
+            if name != "Optuna"
+        ),
+        in_full("AID", {"inner_solver": "lbfgs"}),
+        in_full("ITD", {"warm_start": False}),
     ],
 )
 def test_defaults_cut_the_gradient_twentyfold_on_simulated(name, parameters):
-    for sizes in [SMALL] if name == "Optuna" else [SMALL, {}]:
-        budget = {"max_calls": 1e6 if sizes else 2e7, "max_time": None}
-        outcome = run_solver(solver(name, **parameters), task("simulated", **sizes), **budget)
-        norms = outcome.curve("grad_norm_sq")
-        assert norms[-1] < norms[0] / 20
+    curve = solve(solver(name, **parameters), task("simulated"), max_calls=2e7).curve
+    assert curve.grad_norm_sq.iloc[-1] < curve.grad_norm_sq[0] / 20
 
 
-def weighted(z, weight, sample):
-    row, target, _ = sample
-    return jax.nn.sigmoid(weight) * (row @ z - target) ** 2 + 0.1 * z @ z
-
-
-@pytest.mark.parametrize("name", ENGINE_SOLVERS)
-def test_per_sample_weights_give_the_iterates_of_a_dense_x(name):
-    rng = np.random.default_rng(0)
-    data = rng.standard_normal((23, 3)), rng.standard_normal(23), np.arange(23)
-    outer = FiniteSum(lambda z, x, row: (row @ z - 1) ** 2, rng.standard_normal((11, 3)))
-    declared = FiniteSum(weighted, data, per_sample_x=True, block_size=10)
-    dense = FiniteSum(lambda z, x, sample: weighted(z, x[sample[2]], sample), data)
-    problem = Problem(declared, outer, rng.standard_normal(3), rng.standard_normal(23))
+@pytest.mark.parametrize("name", costly(ENGINE_SOLVERS))
+def test_eager_equals_compiled(name):
     parameters = {"batch_size": 5} if "batch_size" in SOLVERS[name].parameters else {}
-    iterates = []
-    for inner in (declared, dense):
-        run = start(solver(name, **parameters), Task(replace(problem, inner=inner)))
-        run.advance(8)
-        iterates.append(flat(run.iterates))
-    assert not np.allclose(iterates[0][3:], problem.outer_var0)
-    assert iterates[0] == pytest.approx(iterates[1], rel=1e-7, abs=1e-9)
+    compiled, eager = (
+        start(solver(name, **parameters), weighted_task(True), eager=flag).step(6)
+        for flag in (False, True)
+    )
+    assert iterates(eager) == pytest.approx(iterates(compiled), rel=1e-9, abs=1e-12)
+    assert eager.calls_by_kind == compiled.calls_by_kind
+    assert eager.program.state_bytes == compiled.program.state_bytes
 
 
 def test_optuna_says_why_it_skips():
@@ -72,16 +127,15 @@ def test_optuna_says_why_it_skips():
         (task("simulated"), "x has 100 entries"),
         (Task(replace(task("simulated", **SMALL).problem, outer_bounds=None)), "outer_bounds"),
     ]:
-        skipped, given = solver("Optuna").skip(loaded.problem)
-        assert skipped
-        assert reason in given
+        with pytest.raises(bb.InputError, match=f"Optuna skips this problem: .*{reason}"):
+            bb.solve(loaded, "Optuna")
 
 
 def test_optuna_starts_at_x0_and_reports_the_inner_solution():
-    outcome = run_solver(solver("Optuna"), task("breast_cancer"), max_runs=1, dtype="float64")
-    assert outcome.result["outer_var"] == pytest.approx(np.full(30, -2))
-    assert outcome.curve("inner_distance")[-1] < 1e-9
-    assert outcome.curve("value_calls")[-1] == 171
+    result = solve(solver("Optuna"), task("breast_cancer"), "float64", max_iterations=1)
+    assert result.x == pytest.approx(np.full(30, -2))
+    assert result.curve.inner_distance.iloc[-1] < 1e-9
+    assert result.curve.value_calls.iloc[-1] == 171
 
 
 @cache
@@ -92,7 +146,7 @@ def sparse_task():
     return regularization_task(splits, binary=False, rng=None)
 
 
-@pytest.mark.parametrize("name", ENGINE_SOLVERS)
+@pytest.mark.parametrize("name", costly(ENGINE_SOLVERS))
 def test_runs_on_networks_and_sparse_data(name):
     # Steps on x must be long enough to show in float32.
     wanted = {"n_inner_steps": 2, "outer_ratio": 1e-3}
@@ -104,6 +158,6 @@ def test_runs_on_networks_and_sparse_data(name):
     ):
         run = start(solver(name, **parameters), loaded, "float32")
         # BOME leaves x alone for as long as descending f also lowers g.
-        run.advance(100 if name == "BOME" else 3)
-        assert np.isfinite(flat(run.iterates)).all()
-        assert (flat(run.iterates[1]) != flat(loaded.problem.outer_var0).astype("float32")).any()
+        run.step(100 if name == "BOME" else 3)
+        assert np.isfinite(iterates(run)).all()
+        assert (flat(run.x) != flat(loaded.problem.outer_var0).astype("float32")).any()

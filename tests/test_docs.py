@@ -10,7 +10,7 @@ COMMON |= {"eval_freq=None", "random_state=1"}
 @pytest.mark.parametrize("name", SOLVERS)
 def test_the_solver_table_has_the_true_defaults(name):
     [row] = re.findall(
-        rf"^\| {name} \|.*", (ROOT / "docs" / "solvers.md").read_text(), re.MULTILINE
+        rf"^\| {name} \|.*", (ROOT / "docs" / "solvers.md").read_text("utf-8"), re.MULTILINE
     )
     defaults = {f"{k}={','.join(map(str, v))}" for k, v in SOLVERS[name].parameters.items()}
     assert set(re.findall(r"`(\w+=\S+?)`", row)) == defaults - COMMON
@@ -18,10 +18,10 @@ def test_the_solver_table_has_the_true_defaults(name):
 
 @pytest.mark.parametrize("page", sorted((ROOT / "docs").glob("*.md")), ids=lambda page: page.name)
 def test_links_lead_to_headings(page):
-    assert page.name in (ROOT / "README.rst").read_text()
-    for file, anchor in re.findall(r"\]\((\w+\.md)?(?:#([\w-]+))?\)", page.read_text()):
+    assert page.name in (ROOT / "README.rst").read_text("utf-8")
+    for file, anchor in re.findall(r"\]\((\w+\.md)?(?:#([\w-]+))?\)", page.read_text("utf-8")):
         headings = re.findall(
-            r"^#+ (.*)", page.with_name(file or page.name).read_text(), re.MULTILINE
+            r"^#+ (.*)", page.with_name(file or page.name).read_text("utf-8"), re.MULTILINE
         )
         assert not anchor or anchor in [
             re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings

@@ -5,15 +5,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import SMALL, flat, solver, start, task
+from helpers import SMALL, flat, iterates, solver, start, task
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmark_utils.engine import control, ledger, loop, one_kernel, program, streams
+from benchmark_utils.engine import control, loop, streams
+from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.settings import Settings
 from benchmark_utils.engine.streams import Streams
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.problem import FiniteSum, Problem
+from benchmark_utils.problems.task import Task
 from benchmark_utils.stochastic_jax_solver import StochasticJaxSolver
 
 
@@ -38,9 +40,9 @@ def method(step):
     return Solver
 
 
-def linear_problem(slopes):
+def linear_task(slopes):
     level = FiniteSum(lambda z, x, slope: slope @ z, jnp.asarray(slopes, float))
-    return Problem(level, level, jnp.zeros(len(slopes[0])), jnp.zeros(1))
+    return Task(Problem(level, level, jnp.zeros(len(slopes[0])), jnp.zeros(1)))
 
 
 def add_gradient(_, z, x, inner):
@@ -72,20 +74,16 @@ def test_every_order_is_equally_likely_from_the_first_epoch():
 )
 def test_an_epoch_weighs_and_counts_each_sample_once(n, size):
     n_batches = 1 if size == "full" else -(-n // size)
-    run = (
-        method(add_gradient).get_instance(batch_size=size).create_run(linear_problem(np.eye(n)), 0)
-    )
-    run.advance(3 * n_batches)
-    assert run.iterates[0] / (3 * n_batches) == pytest.approx(np.full(n, 1 / n))
+    run = start(method(add_gradient).get_instance(batch_size=size), linear_task(np.eye(n)))
+    run.step(3 * n_batches)
+    assert run.z / (3 * n_batches) == pytest.approx(np.full(n, 1 / n))
     assert run.oracle_calls == run.calls_by_kind["inner_grad_calls"] == 3 * n
 
 
 def test_a_full_saga_table_holds_the_true_mean():
-    run = solver("SABA", batch_size=2, mode_init_memory="full").create_run(
-        linear_problem([[0], [1], [0]]), 0
-    )
-    run.advance(0)
-    assert run.memory.state.tables[0].mean.z == pytest.approx(1 / 3)
+    run = start(solver("SABA", batch_size=2, mode_init_memory="full"), linear_task([[0], [1], [0]]))
+    run.step(0)
+    assert run.state.tables[0].mean.z == pytest.approx(1 / 3)
     assert run.calls_by_kind["hvp_calls"] == 3
 
 
@@ -93,17 +91,17 @@ def test_a_full_saga_table_holds_the_true_mean():
 @pytest.mark.parametrize("batch_size", [100, 255])
 def test_variance_reduction_reaches_the_exact_solution_with_a_short_batch(name, batch_size):
     run = start(solver(name, batch_size=batch_size), task("simulated"))
-    run.advance(10_000)
-    assert Evaluator(task("simulated"), "float64")(*run.iterates)["grad_norm_sq"] < 1e-24
+    run.step(10_000)
+    assert Evaluator(task("simulated"), "float64")(run.z, run.x)["grad_norm_sq"] < 1e-24
 
 
 @pytest.mark.parametrize("name", ["SOBA", "TTSA"])
 def test_iterates_do_not_depend_on_where_the_run_pauses(name):
     straight, paused = (start(solver(name), task("simulated", **SMALL)) for _ in range(2))
-    straight.advance(40_000)
+    straight.step(40_000)
     for count in (1, 2, 777, 16_384, 16_385, 40_000):
-        paused.advance(count)
-    assert (flat(straight.iterates) == flat(paused.iterates)).all()
+        paused.advance(Budget(max_iterations=count))
+    assert (iterates(straight) == iterates(paused)).all()
     assert straight.calls_by_kind == paused.calls_by_kind
 
 
@@ -112,8 +110,8 @@ def test_a_call_budget_stops_at_the_first_iteration_that_reaches_it(budget):
     budgeted, shorter = (
         start(solver("SRBA", period_frac=3), task("simulated", **SMALL)) for _ in range(2)
     )
-    budgeted.advance(10**9, max_calls=budget)
-    shorter.advance(budgeted.iterations - 1)
+    budgeted.advance(Budget(max_calls=budget))
+    shorter.step(budgeted.iterations - 1)
     assert shorter.oracle_calls < budget <= budgeted.oracle_calls
 
 
@@ -122,8 +120,8 @@ def test_counts_do_not_overflow():
         inner.all().report("hvp", 10**8)
         return z
 
-    run = method(step).get_instance().create_run(linear_problem(np.eye(1000)), 0)
-    run.advance(50)
+    run = start(method(step).get_instance(), linear_task(np.eye(1000)))
+    run.step(50)
     assert run.oracle_calls == 5 * 10**12
 
 
@@ -138,9 +136,9 @@ def test_control_flow_draws_fresh_batches_and_counts_what_runs():
         z = control.while_loop(lambda z: z.sum() < 7.5, add, z)
         return control.vmap(add, jnp.stack([z] * 4))[0]
 
-    run = method(step).get_instance(batch_size=1).create_run(linear_problem(np.eye(9)), 0)
-    run.advance(1)
-    assert run.iterates[0] == pytest.approx(np.ones(9))
+    run = start(method(step).get_instance(batch_size=1), linear_task(np.eye(9)))
+    run.step(1)
+    assert run.z == pytest.approx(np.ones(9))
     assert run.oracle_calls == 8 + 4
 
 
@@ -149,8 +147,8 @@ def test_an_oracle_is_counted_once_per_point_and_vector():
         g, other, v = inner.full(z, x), inner.full(z, x), z + 1
         return g.value() + g.grad_z() + g.grad_x() + g.hvp(z) + g.hvp(z) + g.hvp(v) + other.value()
 
-    run = method(step).get_instance().create_run(linear_problem(np.eye(5)), 0)
-    run.advance(1)
+    run = start(method(step).get_instance(), linear_task(np.eye(5)))
+    run.step(1)
     assert {k: v for k, v in run.calls_by_kind.items() if v} == {
         "inner_grad_calls": 5,
         "hvp_calls": 10,
@@ -177,9 +175,8 @@ def test_an_oracle_is_counted_once_per_point_and_vector():
     ],
 )
 def test_steps_that_would_be_silently_wrong_are_refused(step, error, message):
-    run = method(step).get_instance(batch_size=1).create_run(linear_problem(np.eye(4)), 0)
     with pytest.raises(error, match=message):
-        run.advance(1)
+        start(method(step).get_instance(batch_size=1), linear_task(np.eye(4))).step(1)
 
 
 def test_random_numbers_are_fresh_and_well_distributed():
@@ -187,24 +184,9 @@ def test_random_numbers_are_fresh_and_well_distributed():
         u, normal = control.uniform(), control.normal_like(x, 1)[0, 0]
         return z + jnp.array([u, u**2, normal, normal**2])
 
-    run = method(step).get_instance().create_run(linear_problem(np.eye(4)), 0)
-    run.advance(40_000)
-    assert run.iterates[0] / 40_000 == pytest.approx([1 / 2, 1 / 3, 0, 1], abs=0.02)
-
-
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="concerns the CPU compiler")
-@pytest.mark.parametrize("name", ["SABA", "SRBA", "SUSTAIN", "F2SA"])
-def test_one_kernel_gives_the_iterates_of_the_default_compilation(name, monkeypatch):
-    fused = start(solver(name, batch_size=16), task("breast_cancer"))
-    fused.advance(50)
-    monkeypatch.setattr(one_kernel, "suits", lambda _: False)
-    program._program_for.cache_clear()
-    plain = start(solver(name, batch_size=16), task("breast_cancer"))
-    plain.advance(50)
-    program._program_for.cache_clear()
-    assert 'inlineable="false"' in fused.program.iterate.as_text()
-    assert 'inlineable="false"' not in plain.program.iterate.as_text()
-    assert flat(fused.iterates) == pytest.approx(flat(plain.iterates), rel=1e-10)
+    run = start(method(step).get_instance(), linear_task(np.eye(4)))
+    run.step(40_000)
+    assert run.z / 40_000 == pytest.approx([1 / 2, 1 / 3, 0, 1], abs=0.02)
 
 
 def loop_operations(run, shape):
@@ -232,7 +214,7 @@ def test_a_vmap_over_settings_follows_the_single_runs():
     saba, steps = solver("SABA", batch_size=16), [0.01, 0.03, 0.1]
     problem = task("digits").on_device("float64")[0]
     window = Streams((68, 23), "iid", (0, 1)).slide(np.zeros(3, int))
-    orders = np.array([0] * ledger.SIZE + [0, 30, 2**30], np.int32)
+    chunk = loop.Chunk(0, 30, 2**30, 0, 0, 0, 0).packed(np.zeros(3))
 
     def thirty_steps(step_size):
         hp = Settings(
@@ -240,9 +222,8 @@ def test_a_vmap_over_settings_follows_the_single_runs():
             {"batch_size": 16, "mode_init_memory": "zero"},
         )
         inputs = loop.Inputs(problem, hp, jnp.asarray(window))
-        memory, _ = loop.iterate(
-            saba.method(), loop.start(saba.method(), inputs)[0], orders, inputs
-        )
+        saba_loop = loop.Loop(saba.method())
+        memory, _ = saba_loop.iterate(saba_loop.start(inputs)[0], jnp.asarray(chunk), inputs)
         return saba.iterates(memory.state)
 
     zs, xs = jax.jit(jax.vmap(thirty_steps))(jnp.array(steps))
@@ -250,5 +231,5 @@ def test_a_vmap_over_settings_follows_the_single_runs():
         run = start(
             solver("SABA", batch_size=16, step_size=step_size, outer_ratio=0.1), task("digits")
         )
-        run.advance(30)
-        assert flat((z, x)) == pytest.approx(flat(run.iterates), rel=1e-9, abs=1e-12)
+        run.step(30)
+        assert flat((z, x)) == pytest.approx(iterates(run), rel=1e-9, abs=1e-12)

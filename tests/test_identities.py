@@ -154,7 +154,11 @@ def test_aid_counts_every_evaluation_of_its_line_search(inner_solver):
     task = numpy_problem.make_task(
         counted("g", numpy_problem.inner_penalty), counted("f", numpy_problem.outer_penalty)
     )
-    run, steps = aid_steps(task=task, inner_solver=inner_solver, linear_solver="identity")
+    parameters = {"task": task, "inner_solver": inner_solver, "linear_solver": "identity"}
+    aid_steps(0, **parameters)  # The first run of compiled code takes a step to warm up.
+    jax.effects_barrier()
+    evaluations.clear()
+    run, steps = aid_steps(**parameters)
     jax.effects_barrier()
     calls = Counter(calls_made(run))
     assert calls["cross_calls"] == len(steps) * N

@@ -17,7 +17,7 @@ def test_init_adds_what_is_missing_and_overwrites_nothing(tmp_path):
     linked.unlink()
     linked.symlink_to(tmp_path / "elsewhere")
     output = CliRunner().invoke(main, ["init", str(tmp_path)]).output
-    assert edited.read_text() == "mine"
+    assert edited.read_text("utf-8") == "mine"
     assert removed.read_bytes() == (ROOT / "solvers" / "saba.py").read_bytes()
     assert not (tmp_path / "elsewhere").exists()
     assert "Wrote 1 files" in output
@@ -32,6 +32,6 @@ def test_init_names_a_file_in_the_way(tmp_path):
 
 
 def test_the_wheel_holds_all_that_init_copies():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
     packed = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
     assert packed == {entry: f"bilevel_bench/benchmark/{entry}" for entry in CONTENTS}

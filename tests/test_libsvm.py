@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import DATASETS
 
-from benchmark_utils.problems.features import Dense, Sparse
+from benchmark_utils.tasks.models.features import Dense, Sparse
 
 RNG = np.random.default_rng(0)
 ROWS = np.round(RNG.standard_normal((30, 12)), 3) * (RNG.random((30, 12)) < 0.2)

@@ -1,139 +1,200 @@
-"""The clock, the seeds and the stopping rule, through benchopt's own callback."""
+"""The clock, the seeds and the stopping rule, under benchopt's runner and from Python."""
+
+import textwrap
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from benchopt import BaseSolver
-from benchopt.callback import _Callback
-from helpers import SMALL, solver, task
+from helpers import QUADRATIC, SMALL, benchopt_run, iterates, solve, solver, task
 
-from benchmark_utils.checks.running import compilations, run_solver
+import bilevel_bench as bb
+from benchmark_utils.checks.compilations import compilations
+from benchmark_utils.engine.run import Run
 from benchmark_utils.parameters import InputError
 from benchmark_utils.problems.problem import FiniteSum, Problem
 from benchmark_utils.problems.task import Task
 
-QUADRATIC = task("simulated", **SMALL)
+SMALL_TASK = task("simulated", **SMALL)
+PLAIN = """
+import jax, jax.numpy as jnp, numpy as np
+from benchopt import BaseSolver
+
+@jax.jit
+def slow(x):
+    spin = jax.lax.fori_loop(0, 50, lambda _, a: jnp.tanh(a @ a), jnp.full((400, 400), x[0]))
+    return x + spin[0, 0]
+
+class Solver(BaseSolver):
+    name = "plain"
+
+    def set_objective(self, problem):
+        self.z, self.x = problem.inner_var0, problem.outer_var0
+        {set_up}
+
+    def run(self, callback):
+        while callback():
+            x = self.x
+            self.x = {step}
+
+    def get_result(self):
+        return dict(inner_var=self.z, outer_var={convert}(self.x))
+"""
 
 
-def plain_solver(step, convert=lambda x: x):
-    class Solver(BaseSolver):
-        name = "plain"
+@pytest.fixture
+def plain_solver(tmp_path):
+    def write(step, convert="", set_up=""):
+        file = tmp_path / f"plain_{len(list(tmp_path.iterdir()))}.py"
+        file.write_text(textwrap.dedent(PLAIN).format(**locals()), "utf-8")
+        return file
 
-        def set_objective(self, problem):
-            self.z, self.x = problem.inner_var0, problem.outer_var0
+    return write
 
-        def run(self, callback):
-            while callback():
-                self.x = step(self.x)
 
-        def get_result(self):
-            return {"inner_var": self.z, "outer_var": convert(self.x)}
+@pytest.fixture(params=["benchopt", "python"])
+def curve_of(request):
+    """The curve of a solver, by each interface. `budget` has the Objective's parameters."""
 
-    return Solver.get_instance()
+    def under_benchopt(name, dataset=QUADRATIC, iterations=None, **budget):
+        listed = ",".join(f"{k}={v}" for k, v in ({"dtype": "float32"} | budget).items())
+        # Up to 3, there is one evaluation per iteration.
+        arguments = "-s", name, "-d", dataset, "-o", f"*[{listed}]", "-n", iterations or 100
+        return benchopt_run(*arguments).rename(columns=lambda c: c.removeprefix("objective_"))
+
+    def from_python(name, dataset=QUADRATIC, iterations=None, **budget):
+        return bb.solve(bb.load_task(dataset), name, max_iterations=iterations, **budget).curve
+
+    return under_benchopt if request.param == "benchopt" else from_python
 
 
 def test_the_device_is_done_whenever_the_clock_stops(monkeypatch):
-    readiness, stop_clock = [], _Callback.__call__
+    readiness, advance = [], Run.advance
 
-    def spy(callback):
-        leaves = jax.tree.leaves(callback.solver._run.memory)
+    def spy(run, *arguments):
+        advance(run, *arguments)
+        leaves = jax.tree.leaves(run._stepper.position.memory)
         readiness.append(all(leaf.is_ready() for leaf in leaves))
-        return stop_clock(callback)
 
-    monkeypatch.setattr(_Callback, "__call__", spy)
-    run_solver(solver("SABA", eval_freq=5000), task("simulated"), max_runs=4)
-    assert readiness == [True] * 5
+    monkeypatch.setattr(Run, "advance", spy)
+    benchopt_run("-s", "SABA[eval_freq=5000]", "-d", "simulated", "-n", 4)
+    assert readiness == [True] * 4
 
 
-@pytest.mark.parametrize("convert", [lambda x: x, np.asarray])
-def test_work_that_a_plain_solver_does_not_wait_for_is_on_its_clock(convert):
-    @jax.jit
-    def slow(x):
-        spin = jax.lax.fori_loop(0, 50, lambda _, a: jnp.tanh(a @ a), jnp.full((400, 400), x[0]))
-        return x + spin[0, 0]
-
-    run_solver(plain_solver(slow), QUADRATIC, max_runs=2)  # Compiles.
-    times = [
-        run_solver(plain_solver(step, convert), QUADRATIC, max_runs=4).rows[-1]["time"]
-        for step in (slow, lambda x: slow(x).block_until_ready())
-    ]
+@pytest.mark.parametrize("convert", ["", "np.asarray"])
+def test_work_that_a_plain_solver_does_not_wait_for_is_on_its_clock(
+    convert, plain_solver, curve_of
+):
+    files = (
+        plain_solver(step, convert, set_up="slow(self.x).block_until_ready()")
+        for step in ("slow(x)", "slow(x).block_until_ready()")
+    )
+    times = [curve_of(file, iterations=3).time.iloc[-1] for file in files]
     # Dispatch alone is a thousand times shorter, so the margin can be wide.
     assert times[0] > times[1] / 20
 
 
 def test_compilation_is_reported_apart_and_never_repeated():
     sizes = {**SMALL, "n_samples_inner": 103}  # A shape that no other test has compiled.
-    first = run_solver(solver("AmIGO"), task("simulated", **sizes), max_runs=5)
-    assert (first.compilations, first.compilations_on_clock) == (2, 0)
-    assert first.curve("compile_time").min() > 0
+    loaded = task("simulated", **sizes)
+    with compilations() as before_the_clock:
+        run = bb.start(loaded, "AmIGO", max_iterations=8)
     with compilations() as durations:
+        assert run.finish().curve.compile_time.min() > 0
         for step_size, repetition, seed in [(0.1, 1, 0), (0.03, 0, 0), (1, 2, 1)]:
             other = task("simulated", **sizes, random_state=seed)
-            run_solver(solver("AmIGO", step_size=step_size), other, 5, repetition)
-    assert durations == []
+            bb.solve(other, "AmIGO", step_size=step_size, repetition=repetition, max_iterations=8)
+        benchopt_run("-s", "AmIGO[step_size=[0.1,0.2]]", "-d", loaded.name, "-n", 5, "-r", 2)
+    assert (len(before_the_clock), durations) == (2, [])
 
 
-def test_filling_the_memory_is_the_solvers_work():
-    outcome = run_solver(solver("SABA", mode_init_memory="full", batch_size="full"), QUADRATIC, 1)
-    assert outcome.curve("oracle_calls").tolist() == [0, 2 * (3 * 101 + 75)]
+def test_filling_the_memory_is_the_solvers_work(curve_of):
+    curve = curve_of("SABA[mode_init_memory=full,batch_size=full]", iterations=1)
+    assert curve.oracle_calls.tolist() == [0, 2 * (3 * 101 + 75)]
+    curve = curve_of("SABA[mode_init_memory=full,batch_size=full]", max_calls=5)
+    assert curve[["iterations", "oracle_calls"]].to_numpy().tolist() == [[0, 0], [0, 3 * 101 + 75]]
 
 
 def test_seeds_differ_by_repetition_and_random_state_but_not_by_setting():
-    def iterates(repetition=0, **parameters):
-        soba = solver("SOBA", eval_freq=40, batch_size=8, **parameters)
-        return run_solver(soba, QUADRATIC, 1, repetition, dtype="float64").iterates
+    def after_40(repetition=0, **parameters):
+        soba = solver("SOBA", batch_size=8, **parameters)
+        return iterates(solve(soba, SMALL_TASK, "float64", repetition, max_iterations=40))
 
-    assert np.allclose(iterates(), iterates(step_size=0.1 + 1e-12), atol=1e-10)
-    assert not np.allclose(iterates(), iterates(repetition=1))
-    assert not np.allclose(iterates(), iterates(random_state=2))
+    assert np.allclose(after_40(), after_40(step_size=0.1 + 1e-12), atol=1e-10)
+    assert not np.allclose(after_40(), after_40(repetition=1))
+    assert not np.allclose(after_40(), after_40(random_state=2))
 
 
 def test_rows_are_spaced_by_eval_freq_and_indexed_by_iteration():
-    rows = run_solver(solver("SOBA", eval_freq=7), QUADRATIC, max_runs=3).rows
-    assert [row["stop_val"] for row in rows] == [0, 7, 14, 21]
-    assert rows[-1]["stop_reason"] == "max_runs"
+    results = benchopt_run("-s", "SOBA[eval_freq=7]", "-d", QUADRATIC, "-n", 3)
+    assert results.stop_val.tolist() == [0, 7, 14, 21]
+    assert results.stop_reason.iloc[-1] == "max_runs"
 
 
 @pytest.mark.parametrize(
-    ("budget", "column"), [("max_calls", "objective_oracle_calls"), ("max_time", "time")]
+    ("budget", "column"), [("max_calls", "oracle_calls"), ("max_time", "time")]
 )
-def test_a_converged_run_stops_at_the_first_row_past_its_budget(budget, column):
+def test_a_converged_run_stops_at_the_first_row_past_its_budget(budget, column, curve_of):
     limit = {"max_calls": 10**6, "max_time": 0.2}[budget]
-    *_, before, last = run_solver(solver("SABA"), QUADRATIC, **{budget: limit}).rows
-    assert before[column] < limit <= last[column]
-    assert last["stop_reason"] == budget
+    curve = curve_of("SABA", **{budget: limit})
+    assert curve[column].iloc[-2] < limit <= curve[column].iloc[-1]
+    assert curve.stop_reason.iloc[-1] == budget
 
 
-def test_a_plain_solver_gets_no_more_than_the_budget():
-    last = run_solver(solver("Optuna"), QUADRATIC, max_calls=60_000, max_time=None).rows[-1]
-    assert 60_000 <= last["objective_oracle_calls"] < 63_000
+def test_a_plain_solver_gets_no_more_than_the_budget(curve_of):
+    last = curve_of("Optuna", max_calls=60_000, max_time=None).iloc[-1]
+    assert 60_000 <= last.oracle_calls < 63_000
 
 
 @pytest.mark.parametrize("step_size", [3, 100])
-def test_a_diverged_run_keeps_its_curve_and_counts_as_the_worst(step_size):
-    outcome = run_solver(solver("SABA", step_size=step_size), task("simulated"))
-    *finite, last = outcome.curve("diverged")
+def test_a_diverged_run_keeps_its_curve_and_counts_as_the_worst(step_size, curve_of):
+    curve = curve_of(f"SABA[step_size={step_size}]", "simulated")
+    *finite, last = curve.diverged
     assert (set(finite), last) == ({0}, 1)
-    assert outcome.curve("value")[-1] == np.inf
-    assert outcome.rows[-1]["stop_reason"] == "diverged"
+    assert (curve.value.iloc[-1], curve.stop_reason.iloc[-1]) == (np.inf, "diverged")
 
 
-def test_a_result_of_the_wrong_shape_is_not_broadcast():
+def test_a_result_of_the_wrong_shape_is_not_broadcast(plain_solver, curve_of, monkeypatch):
+    monkeypatch.setenv("BENCHOPT_RAISE_ON_ERROR", "1")
     with pytest.raises(InputError, match=r"outer_var has shape \(1,\); it must be \(3,\)"):
-        run_solver(plain_solver(lambda x: x[:1]), QUADRATIC)
+        curve_of(plain_solver("x[:1]"))
 
 
-def test_a_value_that_cannot_be_computed_counts_as_the_worst():
-    outcome = run_solver(plain_solver(lambda x: x + 900), task("breast_cancer"), max_runs=1)
-    assert np.isnan(outcome.curve("value_func")[-1])
-    assert (outcome.curve("value")[-1], outcome.curve("diverged")[-1]) == (np.inf, 0)
+def test_a_value_that_cannot_be_computed_counts_as_the_worst(plain_solver, curve_of):
+    last = curve_of(plain_solver("x + 900"), "breast_cancer", iterations=1).iloc[-1]
+    assert np.isnan(last.value_func)
+    assert (last.value, last.diverged) == (np.inf, 0)
+
+
+def test_a_solver_that_counts_no_calls_cannot_run_on_calls_alone(plain_solver):
+    with pytest.raises(InputError, match="reports no oracle_calls"):
+        bb.solve(SMALL_TASK, plain_solver("x"), max_calls=100)
+
+
+@pytest.mark.parametrize("strategy", ["iteration", "tolerance", "run_once"])
+def test_a_solver_that_starts_anew_for_each_point_gives_one_curve(strategy, tmp_path):
+    (file := tmp_path / f"{strategy}.py").write_text(
+        f"""
+from benchopt import BaseSolver
+class Solver(BaseSolver):
+    name, sampling_strategy = "anew", "{strategy}"
+    def set_objective(self, problem): self.z, self.x0 = problem.inner_var0, problem.outer_var0
+    def run(self, stop): self.n = {"int(1 / stop)" if strategy == "tolerance" else "stop"}
+    def get_result(self):
+        return dict(inner_var=self.z, outer_var=self.x0 / (1 + self.n), oracle_calls=100 * self.n)
+""",
+        "utf-8",
+    )
+    expected = benchopt_run("-s", file, "-d", QUADRATIC, "-o", "*[max_calls=3000]")
+    curve = bb.solve(SMALL_TASK, file, max_calls=3000).curve
+    assert curve.value.tolist() == expected.objective_value.tolist()
+    assert curve.stop_reason.iloc[-1] == expected.stop_reason.iloc[-1]
+    assert (len(curve) > 5) == (strategy != "run_once")
 
 
 def test_unusual_starts_run():
     offsets = np.arange(2000.0)  # Closed over, so a constant of the compiled code.
     level = FiniteSum(lambda z, x, row: (z["a"] - x - jnp.mean(offsets) * row) ** 2, np.ones(3))
     for z in ({"a": 0}, {"a": 0, "empty": np.zeros(0)}):
-        problem = Task(Problem(level, level, z, -2))
-        result = run_solver(solver("SOBA", eval_freq=1), problem, max_runs=1).result
-        assert result["inner_var"]["a"] == pytest.approx(0.2 * 997.5)
+        result = solve(solver("SOBA"), Task(Problem(level, level, z, -2)), max_iterations=1)
+        assert result.z["a"] == pytest.approx(0.2 * 997.5)

@@ -4,13 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import flat, solver, start, task
+from helpers import flat
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.extend.core import jaxpr_as_fun
 
-from benchmark_utils.engine import program
-from benchmark_utils.engine.merge_products import merge_products
+from benchmark_utils.engine.backends.merge_products import merge_products
 
 OPERATIONS = [
     jnp.matmul,
@@ -53,16 +52,3 @@ def test_only_used_and_independent_products_are_stacked_in_a_loop():
         jax.make_jaxpr(function)(np.ones((2, 3)), np.ones((5, 3)), np.ones((2, 3, 3)))
     )
     assert re.findall(r"f64\[(\d),3\] = dot_general", str(merged)) == ["7", "2"]
-
-
-@pytest.mark.parametrize("name", ["SRBA", "MRBO"])
-def test_solvers_keep_their_iterates(name, monkeypatch):
-    iterates = []
-    for rewrite in (merge_products, lambda traced: traced):
-        monkeypatch.setattr(program, "merge_products", rewrite)
-        program._program_for.cache_clear()
-        run = start(solver(name), task("digits"))
-        run.advance(20)
-        iterates.append(flat(run.iterates))
-    program._program_for.cache_clear()
-    assert iterates[0] == pytest.approx(iterates[1], rel=1e-10, abs=1e-14)

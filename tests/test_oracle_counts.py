@@ -51,6 +51,6 @@ COSTS = {
 def test_calls_equal_the_cost_formula(name):
     parameters, cost = COSTS[name]
     run = start(name, **parameters)
-    run.advance(K)
+    run.step(K)
     assert run.calls_by_kind == dict(zip(KINDS, cost.tolist(), strict=True))
     assert run.oracle_calls == cost.sum()

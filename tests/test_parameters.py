@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import ENGINE_SOLVERS, SMALL, SOLVERS, flat, solver, start, task
+from helpers import ENGINE_SOLVERS, SMALL, SOLVERS, iterates, solver, start, task
 
 from benchmark_utils.parameters import InputError, rule_like
 from benchmark_utils.problems.problem import FiniteSum, Problem
@@ -64,8 +64,8 @@ def test_a_batch_above_n_is_the_full_batch(name):
         start(solver(name, batch_size=size), task("simulated", **SMALL)) for size in ("full", 1000)
     ]
     for run in runs:
-        run.advance(5)
-    assert (flat(runs[0].iterates) == flat(runs[1].iterates)).all()
+        run.step(5)
+    assert (iterates(runs[0]) == iterates(runs[1])).all()
     assert runs[0].calls_by_kind["hvp_calls"] % SMALL["n_samples_inner"] == 0
 
 
@@ -79,9 +79,8 @@ def test_a_state_that_cannot_fit_is_refused_before_it_is_allocated():
 
 
 def test_work_space_that_cannot_fit_is_refused_too():
-    run = start(solver("ITD", n_inner_steps=10**6), wide_task())
     with pytest.raises(InputError, match=r"needs about [\d,.]+ GB"):
-        run.warm_up()
+        start(solver("ITD", n_inner_steps=10**6), wide_task())
 
 
 def wide_task():

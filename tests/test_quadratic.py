@@ -77,7 +77,7 @@ def test_the_closed_forms_agree_with_numerical_solutions():
 
 
 def test_exactly_the_problems_without_a_minimum_are_refused(monkeypatch):
-    from benchmark_utils.problems import quadratic
+    from benchmark_utils.tasks import quadratic
 
     drawn, solve = [], quadratic.solve
     monkeypatch.setattr(quadratic, "solve", lambda g, f: drawn.append((g, f)) or solve(g, f))

@@ -9,8 +9,8 @@ from benchmark_utils.problems.evaluation import Evaluator
 
 def after(task, n_iterations, name, **parameters):
     run = start(solver(name, **parameters), task, "float32")
-    run.advance(n_iterations)
-    return Evaluator(task, "float32")(*run.iterates)
+    run.step(n_iterations)
+    return Evaluator(task, "float32")(run.z, run.x)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ class Page(HTMLParser):
     def __init__(self, file):
         super().__init__()
         self.tags, self.links, self.text = set(), [], ""
-        self.feed(file.read_text())
+        self.feed(file.read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -74,7 +74,7 @@ def test_names_stay_text_and_the_page_needs_no_network(report):
     assert [pd.read_csv(table).solver.item() for table in tables] == ["'" + NASTY] * 2
     assert (
         r"1 & =\textless{}b\textgreater{}\&amp;\_\$x\textasciicircum{}\$ \texttt{\char34}q"
-        in tables[0].with_suffix(".tex").read_text()
+        in tables[0].with_suffix(".tex").read_text("utf-8")
     )
     assert b"/Type3" not in next(report.folder.glob("*.pdf")).read_bytes()
 
@@ -135,7 +135,7 @@ def test_only_an_earlier_report_is_written_over(report):
     report.folder.mkdir()
     (report.folder / "index.html").write_text("my home page")
     assert "other files than a report" in report(results, exit_code=1)
-    assert (report.folder / "index.html").read_text() == "my home page"
+    assert (report.folder / "index.html").read_text("utf-8") == "my home page"
     (report.folder / "index.html").unlink()
     report(results)
     report(run("B", [1.0]), "--target", 2)
@@ -144,8 +144,8 @@ def test_only_an_earlier_report_is_written_over(report):
     ].to_numpy().tolist() == [["B", 2]]
 
 
-def test_a_result_file_of_release_0_1_opens(report):
-    file = STORED / "results_0_1.parquet"
+def test_a_result_file_of_format_1_opens(report):
+    file = STORED / "results_1.parquet"
     assert "says nothing of h(x): BOME" in report(file)
     finals = read_results(file).dropna(subset="stop_reason")
     expected = finals[finals.solver_name.str.startswith("SABA")].objective_value.median()

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmark_utils.tuning.grid import Grid
-from benchmark_utils.tuning.search import Point, Search
+from benchmark_utils.tuning.search import Checkpoint, Search
 
 STEPS = [10 ** (k / 2) for k in range(-8, 1)]
 
@@ -25,7 +25,7 @@ def search_on(curve, solver="SOBA", n_seeds=3, is_random=True, **axes):
         points = {}
         for (index, seed), level in product(runs, levels):
             value = curve(0.5**level, seed, **grid.settings[index])
-            points[index, seed, level] = Point(
+            points[index, seed, level] = Checkpoint(
                 value, 2**20 >> level, 0, value == math.inf, is_random
             )
         return points

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from helpers import DATASETS, flat, solver, start, task
+from helpers import DATASETS, iterates, solver, start, task
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -11,12 +11,12 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmark_utils.checks.dataset import dataset_checks
 from benchmark_utils.parameters import InputError
-from benchmark_utils.problems import features, networks
-from benchmark_utils.problems.classification import linear_model
-from benchmark_utils.problems.cleaning import cleaning_task
 from benchmark_utils.problems.evaluation import Evaluator
-from benchmark_utils.problems.regularization import regularization_task
 from benchmark_utils.problems.splits import Samples, Splits
+from benchmark_utils.tasks.cleaning import cleaning_task
+from benchmark_utils.tasks.models import features, networks
+from benchmark_utils.tasks.models.classification import linear_model
+from benchmark_utils.tasks.regularization import regularization_task
 
 
 def splits_of(name, seed=0):
@@ -123,7 +123,7 @@ def test_sparse_products_match_scipy_on_any_run_of_rows(seed, n, density, data):
 @pytest.mark.parametrize("name", ["SOBA", "AmIGO", "SRBA"])
 @pytest.mark.parametrize(("kind", "n_classes"), [("regularization", 2), ("cleaning", 3)])
 def test_sparse_and_dense_data_give_the_same_iterates(name, kind, n_classes):
-    iterates = []
+    found = []
     for dense in (False, True):
         splits = random_splits(150, 40, 0.1, n_classes, dense)
         if kind == "regularization":
@@ -133,9 +133,9 @@ def test_sparse_and_dense_data_give_the_same_iterates(name, kind, n_classes):
                 splits, *linear_model(splits, False), 0.3, 0.01, np.random.default_rng(0)
             )
         run = start(solver(name, batch_size=16, outer_ratio=0.01), built)
-        run.advance(40)
-        iterates.append(flat(run.iterates))
-    assert iterates[0] == pytest.approx(iterates[1], rel=1e-10, abs=1e-14)
+        run.step(40)
+        found.append(iterates(run))
+    assert found[0] == pytest.approx(found[1], rel=1e-10, abs=1e-14)
 
 
 def test_sabas_memory_on_cleaning_is_linear_in_the_samples():
@@ -156,7 +156,7 @@ def test_sabas_memory_on_cleaning_is_linear_in_the_samples():
         (
             "digits",
             {"task": "clean"},
-            "task='clean' is not allowed; it must be 'regularization' or",
+            "task='clean' is not allowed; it must be 'cleaning' or 'regularization' or",
         ),
         ("digits", {"reg": 0}, "reg=0"),
         ("digits", {"model": "binary"}, "model='binary' is not allowed with 10 classes"),

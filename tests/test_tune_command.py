@@ -31,7 +31,7 @@ def tuned(workspace, *arguments, env=()):
 
 
 def outputs_in(folder, stem="grid_best_params"):
-    return (folder / f"{stem}.yml").read_text(), pd.read_csv(folder / f"{stem}.csv")
+    return (folder / f"{stem}.yml").read_text("utf-8"), pd.read_csv(folder / f"{stem}.csv")
 
 
 @pytest.fixture
@@ -114,14 +114,14 @@ def test_slurm(gridded, tmp_path):
     assert_same(tuned(gridded, *one, *slurm, env=environment), tuned(gridded, *one))
     _, results = gridded.run("--config", "grid_best_params.yml", "-r", 2, *slurm, env=environment)
     assert set(results.idx_rep) == {0, 1}
-    scripts = [file.read_text() for file in (gridded.folder / "benchopt_run").glob("*.sh")]
+    scripts = [file.read_text("utf-8") for file in (gridded.folder / "benchopt_run").glob("*.sh")]
     assert len(scripts) > 2
     assert all("#SBATCH --time=01:00:00" in script for script in scripts)
 
 
 def test_users_solvers_a_time_budget_and_failures(workspace):
     folder = workspace.folder
-    template = (folder / "solvers" / "template_stochastic_solver.py").read_text()
+    template = (folder / "solvers" / "template_stochastic_solver.py").read_text("utf-8")
     (folder / "mine.py").write_text(template.replace("Stochastic template", "Mine"))
     broken = template.replace("Stochastic template", "Broken").replace("hp.step_size", "1 / 0")
     (folder / "solvers" / "broken.py").write_text(broken)
@@ -228,7 +228,7 @@ def test_no_file_is_overwritten_unasked(tmp_path, existing):
     (tmp_path / existing).write_text("mine")
     assert f"{existing} exists" in tune_here(grid).output
     assert "is the grid itself" in tune_here(grid, "--output", grid, "--overwrite").output
-    assert ((tmp_path / existing).read_text(), grid.read_text()) == ("mine", GRID)
+    assert ((tmp_path / existing).read_text("utf-8"), grid.read_text("utf-8")) == ("mine", GRID)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -1,4 +1,4 @@
-"""Is this dataset right? The checks are made in float64, at its test parameters."""
+"""Is this dataset right? The checks are made at its test parameters."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -7,33 +7,37 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from benchopt.utils.run_context import RunContext
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from benchmark_utils.checks.report import CheckFailedError, require
+from benchmark_utils.bridge.components import task_of
+from benchmark_utils.checks.verdicts import CheckFailedError, require
 from benchmark_utils.engine import tree
 from benchmark_utils.problems.derivatives import on_all
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.exact import InexactError, ValueFunction
-from benchmark_utils.problems.problem import FiniteSum, Problem, PyTree
+from benchmark_utils.problems.precision import precision
+from benchmark_utils.problems.problem import FiniteSum, Problem, PyTree, flatten
 from benchmark_utils.problems.task import Task
 
 BATCH_SIZES = (7, 64)
 DIFFERENCE_STEP = 1e-4
 DIFFERENCE_TOLERANCE = 1e-4
+FLOAT32_TOLERANCE = 1e-2
 
 
 def dataset_checks(dataset_class: Any, **parameters: Any) -> dict[str, Callable[[], None]]:
     checks = DatasetChecks(dataset_class, (dataset_class.test_config or {}) | parameters)
-    return {
+    titled = {
         "has scalar, finite losses": checks.losses_are_scalar,
         "has batches that average to the full loss": checks.batches_average,
         "has derivatives that agree with finite differences": checks.derivatives_agree,
         "has a hypergradient that agrees with finite differences": checks.hypergradient_agrees,
         "has finite metrics": checks.metrics_are_finite,
+        "has the same losses in float32": checks.float32_agrees,
         "is determined by its parameters": checks.is_deterministic,
     }
+    return {title: precision("float64")(check) for title, check in titled.items()}
 
 
 class DatasetChecks:
@@ -42,11 +46,7 @@ class DatasetChecks:
         self._rng = np.random.default_rng(0)
 
     def _load(self) -> Task:
-        dataset = self._class.get_instance(**self._parameters)
-        RunContext().set_run_context("check", dataset, "check", repetition=0, base_seed=0)
-        data = dataset.get_data()
-        require(isinstance(data.get("task"), Task), data.get("failure", "it must give a Task."))
-        return data["task"]
+        return task_of(self._class.get_instance(**self._parameters))
 
     @cached_property
     def task(self) -> Task:
@@ -54,7 +54,6 @@ class DatasetChecks:
 
     @property
     def problem(self) -> Problem:
-        jax.config.update("jax_enable_x64", True)
         return self.task.on_device("float64")[0]
 
     @property
@@ -138,6 +137,21 @@ class DatasetChecks:
         metrics = Evaluator(self.task, "float64")(*self.point)
         bad = [name for name, number in metrics.items() if not np.isfinite(number)]
         require(not bad, f"near the start, these are not finite: {', '.join(bad)}.")
+
+    def float32_agrees(self) -> None:
+        """float32 is the default of a run, and it also narrows integers to 32 bits."""
+        narrow_point = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), self.point)
+        for name, level in self.levels.items():
+            expected = flatten(on_all(level, *self.point, order=1))
+            with precision("float32"):
+                narrow = getattr(self.task.on_device("float32")[0], name)
+                found = flatten(on_all(narrow, *narrow_point, order=1))
+            require(
+                np.linalg.norm(found - expected) <= FLOAT32_TOLERANCE * np.linalg.norm(expected),
+                f"the {name} loss or its gradient changes in float32, where the loss is "
+                f"{found[0]:.6g} against {expected[0]:.6g}. Centre and scale the data, and keep "
+                "its integers below 2**31.",
+            )
 
     def is_deterministic(self) -> None:
         require(

@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from benchmark_utils.problems.problem import FiniteSum, Problem, PyTree
-from benchmark_utils.problems.task import Task
+from benchmark_utils.problems.problem import FiniteSum, Problem, PyTree, flatten
+from benchmark_utils.problems.task import Metrics, Task
+from benchmark_utils.tasks import quadratic
 
 N_INNER, N_OUTER, DIM_Z, DIM_X = 203, 157, 6, 3
 DIRECT_CURVATURE = 0.3
@@ -57,4 +58,45 @@ def known_task(nested: bool = False) -> Task:
     problem = Problem(
         FiniteSum(inner_loss, inner), FiniteSum(outer_loss, outer), z, x, outer_bounds=(-3.0, 3.0)
     )
-    return Task(problem, strongly_convex=True)
+    solution = _closed_form(inner, target, anchor)
+
+    def metrics(z: PyTree, x: PyTree) -> Metrics:
+        return quadratic.metrics(solution, flatten(z), flatten(x))
+
+    return Task(problem, strongly_convex=True, metrics=metrics, closed_form=True)
+
+
+def _closed_form(inner: PyTree, target: np.ndarray, anchor: np.ndarray) -> quadratic.ClosedForm:
+    """In NumPy, so that whatever JAX compiles during a check is the solver's."""
+    (curvatures, matrices, offsets), zeros = inner, np.zeros((DIM_X, DIM_Z))
+    cross = -(curvatures[..., None] * matrices).mean(0).T
+    slope = -(curvatures * offsets).mean(0)
+    g = quadratic.Means(np.diag(curvatures.mean(0)), np.eye(DIM_X), cross, slope, zeros[:, 0])
+    direct = DIRECT_CURVATURE * np.eye(DIM_X)
+    f = quadratic.Means(np.eye(DIM_Z), direct, zeros, -target, -DIRECT_CURVATURE * anchor)
+    return quadratic.solve(g, f)
+
+
+def weighted_loss(z: jax.Array, weight: jax.Array, sample: PyTree) -> jax.Array:
+    row, target, _ = sample
+    return jax.nn.sigmoid(weight) * (row @ z - target) ** 2 + 0.1 * z @ z
+
+
+def weighted_loss_of_whole_x(z: jax.Array, x: jax.Array, sample: PyTree) -> jax.Array:
+    return weighted_loss(z, x[sample[2]], sample)
+
+
+def distance_to_one(z: jax.Array, _: jax.Array, row: jax.Array) -> jax.Array:
+    return (row @ z - 1) ** 2
+
+
+@cache
+def weighted_task(per_sample_x: bool) -> Task:
+    """One weight per sample, declared as such or picked out of a dense x."""
+    rng, n = np.random.default_rng(0), 23
+    data = rng.standard_normal((n, 3)), rng.standard_normal(n), np.arange(n)
+    outer = FiniteSum(distance_to_one, rng.standard_normal((11, 3)))
+    inner = FiniteSum(weighted_loss_of_whole_x, data)
+    if per_sample_x:
+        inner = FiniteSum(weighted_loss, data, per_sample_x=True, block_size=10)
+    return Task(Problem(inner, outer, rng.standard_normal(3), rng.standard_normal(n)))

@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from benchmark_utils.engine import ledger
-from benchmark_utils.engine.scope import Books, current
+from benchmark_utils.engine import ledger, outer_optimizer
+from benchmark_utils.engine.scope import Carry, current
 from benchmark_utils.engine.streams import BITS, N_STREAMS
 from benchmark_utils.problems.problem import PyTree
 
@@ -26,10 +26,8 @@ def loop(n_times: int | jax.Array, body: Callable[[T], T], state: T) -> T:
         return body(state)
     scope = current()
     nested = scope.nested(body)
-    books, state = lax.fori_loop(
-        0, n_times, lambda _, carry: nested(*carry), (scope.hand_over(), state)
-    )
-    scope.take_back(books)
+    carry, state = lax.fori_loop(0, n_times, lambda _, both: nested(*both), (scope.carry(), state))
+    scope.resume(carry)
     return state
 
 
@@ -37,10 +35,10 @@ def while_loop(keep_going: Callable[[T], jax.Array], body: Callable[[T], T], sta
     """As `lax.while_loop`; `keep_going` may not call oracles."""
     scope = current()
     nested = scope.nested(body)
-    books, state = lax.while_loop(
-        lambda carry: keep_going(carry[1]), lambda carry: nested(*carry), (scope.hand_over(), state)
+    carry, state = lax.while_loop(
+        lambda both: keep_going(both[1]), lambda both: nested(*both), (scope.carry(), state)
     )
-    scope.take_back(books)
+    scope.resume(carry)
     return state
 
 
@@ -50,12 +48,12 @@ def scan(
     """As `lax.scan`."""
     scope = current()
 
-    def step(carry: tuple[Books, T], item: PyTree) -> tuple[tuple[Books, T], PyTree]:
-        books, (state, output) = scope.nested(body)(*carry, item)
-        return (books, state), output
+    def step(both: tuple[Carry, T], item: PyTree) -> tuple[tuple[Carry, T], PyTree]:
+        carry, (state, output) = scope.nested(body)(*both, item)
+        return (carry, state), output
 
-    (books, state), outputs = lax.scan(step, (scope.hand_over(), state), inputs, reverse=reverse)
-    scope.take_back(books)
+    (carry, state), outputs = lax.scan(step, (scope.carry(), state), inputs, reverse=reverse)
+    scope.resume(carry)
     return state, outputs
 
 
@@ -63,27 +61,35 @@ def cond(condition: jax.Array, if_true: Callable[[], T], if_false: Callable[[], 
     """Run, and count, only the branch that `condition` selects."""
     scope = current()
     branches = scope.nested(if_true), scope.nested(if_false)
-    books, result = lax.cond(condition, *branches, scope.hand_over())
-    scope.take_back(books)
+    carry, result = lax.cond(condition, *branches, scope.carry())
+    scope.resume(carry)
     return result
 
 
 def vmap(function: Callable[[PyTree], T], inputs: PyTree) -> T:
     """Map over the first axis. All members see the same draws, and each one's calls count."""
     scope = current()
-    before = scope.hand_over()
+    before = scope.carry()
     after, results = jax.vmap(scope.nested(function), (None, 0))(before, inputs)
     used = after.ledger - before.ledger[None]
     is_position = np.arange(ledger.SIZE) < N_STREAMS
     total = jnp.where(is_position, used.max(0), used.sum(0, dtype=used.dtype))
-    scope.take_back(before._replace(ledger=before.ledger + total))
+    chain = outer_optimizer.after_vmap(before.optimizer_state, after.optimizer_state)
+    scope.resume(Carry(before.ledger + total, chain))
     return results
 
 
 def for_shapes(body: Callable[[], T]) -> T:
     """Trace `body` for the shapes of its results. Their values must not be used."""
     scope = current()
-    return scope.nested(body)(scope.hand_over())[1]
+    return scope.nested(body)(scope.carry())[1]
+
+
+def progress() -> jax.Array:
+    """The part of `max_calls` that was spent when this iteration began, from 0 to 1."""
+    context = current().context
+    context.used.add("progress")
+    return context.progress()
 
 
 def uniform() -> jax.Array:

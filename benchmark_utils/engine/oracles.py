@@ -1,5 +1,6 @@
 """A solver's view of g and f: batches, and counted oracles on them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmark_utils.engine import ledger, patches
+from benchmark_utils.engine import ledger, patches, tree
 from benchmark_utils.engine.scope import current
 from benchmark_utils.problems import derivatives
 from benchmark_utils.problems.derivatives import Derivatives
@@ -61,18 +62,18 @@ class Batch:
     is_all: bool = False
 
     def at(self, z: PyTree, x: PyTree) -> "Oracles":
-        return Oracles(self, z, x)
+        return Oracles(self, *tree.rebuilt((z, x)))
 
     def derivatives(self, z: PyTree, x: PyTree, v: PyTree, order: int) -> Derivatives:
         """Not counted: for a library to call, followed by `report`."""
-        function = self.level.function
-        if self.is_all:
-            result = derivatives.on_all(function, z, x, v, order=order)
-        else:
-            size = self.level.batch_size
-            start, result = derivatives.on_batch(
-                function, self.index, z, x, v, size=size, order=order
-            )
+        function, size = self.level.function, self.level.batch_size
+        with jax.disable_jit(False):  # An eager run steps through the solver, not the losses.
+            if self.is_all:
+                result = derivatives.on_all(function, z, x, v, order=order)
+            else:
+                start, result = derivatives.on_batch(
+                    function, self.index, z, x, v, size=size, order=order
+                )
 
         def spread(whole: jax.Array, part: jax.Array) -> jax.Array:
             if not self.level.reads_x:
@@ -115,7 +116,7 @@ class Oracles:
     x: PyTree
 
     def value(self) -> jax.Array:
-        if (self, "grad", id(None)) not in current().memo:
+        if (self, "grad", _identity(None)) not in current().memo:
             self._count("value")
         return self._derivatives(0).value
 
@@ -137,19 +138,27 @@ class Oracles:
 
     def _gradients(self) -> Derivatives:
         self._count("grad")
-        current().charges.pop((self, "value", id(None)), None)
+        current().charges.pop((self, "value", _identity(None)), None)
         return self._derivatives(1)
 
     def _count(self, oracle: str, v: PyTree = None) -> None:
-        scope, key = current(), (self, oracle, id(v))
+        scope, key = current(), (self, oracle, _identity(v))
         if key not in scope.memo:
-            scope.memo[key] = v  # Held, so that its id is not given to another vector.
+            scope.memo[key] = jax.tree.leaves(v)  # Held, so that their ids stay theirs.
             scope.charges[key] = self.batch.charge(oracle)
 
     def _derivatives(self, order: int, v: PyTree = None) -> Derivatives:
-        memo, key = current().memo, (self, order, id(v))
+        memo, key = current().memo, (self, order, _identity(v))
         if key not in memo:
             memo[key] = self.batch.derivatives(self.z, self.x, v, order)
             for lower in range(order):
-                memo.setdefault((self, lower, id(None)), memo[key])
-        return memo[key]
+                memo.setdefault((self, lower, _identity(None)), memo[key])
+        return tree.rebuilt(memo[key])
+
+
+def _identity(v: PyTree) -> Hashable:
+    """JAX's arrays never change, but a dict of them or a NumPy array can be edited in place."""
+    return tuple(
+        id(leaf) if isinstance(leaf, jax.Array) else np.asarray(leaf).tobytes()
+        for leaf in jax.tree.leaves(v)
+    )

@@ -1,4 +1,15 @@
-"""The step on x. The engine carries the optimizer's state, so that solvers need not."""
+"""The step on x. The engine carries Adam's state, so that solvers need not.
+
+That state must follow the steps that the solver keeps, and no others. So the steps of an
+iteration must form a chain that ends in the new state, and a lone step that the solver rejects
+is forgotten.
+"""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
 
 from benchmark_utils.engine import tree
 from benchmark_utils.engine.scope import current
@@ -6,23 +17,107 @@ from benchmark_utils.engine.tree import Scalar
 from benchmark_utils.problems.problem import PyTree
 
 OPTIMIZERS = ("sgd", "adam")
+# A Python bool where the answer is known while tracing, which then costs nothing to run.
+Flag = Any
 
 
-def initial_state(name: str, x: PyTree) -> PyTree:
-    if name == "sgd":
-        return None
-    import optax  # Slow to import, and most runs do without.
+class Adam(NamedTuple):
+    """Between iterations. `made_x`: x is the last step's result, not a projection of it."""
 
-    return optax.scale_by_adam().init(x)
+    moments: PyTree
+    made_x: Flag
+    is_misused: Flag
+
+
+class AdamChain(NamedTuple):
+    """Within an iteration: the steps so far, and the x that they lead to."""
+
+    moments: PyTree
+    x: PyTree
+    n_steps: Any
+    is_broken: Flag
 
 
 def outer_step(x: PyTree, hypergradient: PyTree, step: Scalar) -> PyTree:
     """x - step * hypergradient, or Adam's step at that rate if `outer_optimizer` is "adam"."""
     scope = current()
-    if scope.optimizer_state is not None:
-        import optax
+    scope.context.used.add("outer_step")
+    chain = scope.optimizer_state
+    if chain is None:
+        return tree.add_scaled(x, -step, hypergradient)
+    direction, moments = _adam().update(hypergradient, chain.moments)
+    moved = tree.add_scaled(x, -step, direction)
+    is_broken = chain.is_broken | _and(chain.n_steps > 0, _differ(x, chain.x))
+    scope.optimizer_state = AdamChain(moments, tree.rebuilt(moved), chain.n_steps + 1, is_broken)
+    return moved
 
-        hypergradient, scope.optimizer_state = optax.scale_by_adam().update(
-            hypergradient, scope.optimizer_state
+
+def initial_state(name: str, x: PyTree) -> Adam | None:
+    return None if name == "sgd" else Adam(_adam().init(x), True, False)
+
+
+def begin(adam: Adam, x: PyTree) -> AdamChain:
+    return AdamChain(adam.moments, x, 0, False)
+
+
+def end(adam: Adam, chain: AdamChain, x_before: PyTree, x_after: PyTree, state: PyTree) -> Adam:
+    """Adam's state after an iteration that led to the solver's `state`."""
+    is_kept = _holds(state, chain.x)
+    is_lost = _not(is_kept)
+    # An x that stays where a projection put it was not rejected, and Adam must see its gradient.
+    is_rejected = _and(is_lost, adam.made_x, _not(_differ(x_after, x_before)))
+    moments = chain.moments
+    if is_rejected is not False:
+        moments = tree.where(is_rejected, adam.moments, moments)
+    made_x = jnp.where(chain.n_steps == 0, adam.made_x, is_kept | is_rejected)
+    is_misused = adam.is_misused | chain.is_broken | _and(is_lost, chain.n_steps > 1)
+    return Adam(moments, made_x, jnp.asarray(is_misused))
+
+
+def after_vmap(before: AdamChain | None, after: AdamChain | None) -> AdamChain | None:
+    """Steps side by side are not a chain."""
+    if before is None or after is None:
+        return before
+    return before._replace(is_broken=before.is_broken | jnp.any(after.n_steps > before.n_steps))
+
+
+def _adam() -> Any:
+    import optax  # Slow to import, and most runs do without.
+
+    return optax.scale_by_adam()
+
+
+def _differ(a: PyTree, b: PyTree) -> Flag:
+    """NaN differs from nothing: a run that diverges is not at fault."""
+    pairs = zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True)
+    return _or(*(u is not v and jnp.any(abs(u - v) > 0) for u, v in pairs))
+
+
+def _holds(state: PyTree, x: PyTree) -> Flag:
+    """Whether x is anywhere in the state: the x that a solver reports may be an average."""
+
+    def holds(leaf: jax.Array) -> Flag:
+        alike = [one for one in jax.tree.leaves(state) if _kind(one) == _kind(leaf)]
+        return any(one is leaf for one in alike) or _or(
+            *(_not(_differ(one, leaf)) for one in alike)
         )
-    return tree.add_scaled(x, -step, hypergradient)
+
+    return _and(*map(holds, jax.tree.leaves(x)))
+
+
+def _kind(leaf: Any) -> tuple[Any, ...]:
+    return jnp.shape(leaf), getattr(leaf, "dtype", None)
+
+
+def _not(flag: Flag) -> Flag:
+    return not flag if isinstance(flag, bool) else ~flag
+
+
+def _and(*flags: Flag) -> Flag:
+    if any(flag is False for flag in flags):
+        return False
+    return reduce(lambda a, b: a & b, flags, True)
+
+
+def _or(*flags: Flag) -> Flag:
+    return _not(_and(*map(_not, flags)))

@@ -1,4 +1,4 @@
-"""Arrays that are known, while tracing, to be zero outside a few runs of rows.
+"""Arrays that are known, within one scope, to be zero outside a few runs of rows.
 
 When x has one entry per sample, a batch's derivative in x touches only that batch's
 entries. It is handed to solvers as an ordinary dense array, so any JAX code works on
@@ -6,11 +6,12 @@ it. Code that looks up its patches (`tree`, the SAGA table) skips the zeros, and
 compiler then drops the dense array, which nothing reads.
 """
 
-import weakref
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from benchmark_utils.engine.scope import innermost
 
 
 class Patch(NamedTuple):
@@ -20,19 +21,19 @@ class Patch(NamedTuple):
 
 Patches = tuple[Patch, ...]
 
-# By id, because tracers cannot be hashed; an entry goes when its array does.
-_known: dict[int, Patches] = {}
-
 
 def of(array: jax.Array) -> Patches | None:
     """The patches that add up to `array`, or None if it may be dense."""
-    return _known.get(id(array))
+    scope = innermost()
+    _, known = scope.patched.get(id(array), (None, None)) if scope else (None, None)
+    return known
 
 
 def assemble(like: jax.Array, patches: Patches) -> jax.Array:
     array = add_to(jnp.zeros_like(like), patches)
-    _known[id(array)] = patches
-    weakref.finalize(array, _known.pop, id(array), None)
+    if scope := innermost():
+        # By id, because tracers cannot be hashed. Holding the array keeps that id its own.
+        scope.patched[id(array)] = array, patches
     return array
 
 

@@ -1,113 +1,158 @@
-"""Compile the loop ahead of time, once for all settings and data of the same shapes."""
+"""A method's loop, ready to call: compiled once for all settings and data of a shape, or eager."""
 
+import threading
 import time
-from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 
-from benchmark_utils.engine import ledger, loop, one_kernel
-from benchmark_utils.engine.loop import Inputs, Memory, Method
-from benchmark_utils.engine.merge_products import merge_products
+from benchmark_utils.engine.backends.choice import compile_loop
+from benchmark_utils.engine.loop import PACKED_CHUNK, Inputs, Loop, Memory, Method
+from benchmark_utils.engine.scope import copied
+from benchmark_utils.problems.digests import trace_digest
 from benchmark_utils.problems.problem import PyTree
 
-ORDERS = jax.ShapeDtypeStruct((ledger.SIZE + 3,), np.int32)
-# Without this analysis, XLA copies much of the state at every iteration.
-CPU_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": True}
+MAX_PROGRAMS = 256
 
 
-class Program:
-    """`loop.start` and `loop.iterate` for one method and one shape of inputs.
+class CompiledProgram:
+    """For a batch of settings, each has its own memory and all share the draws and the ledger."""
 
-    For a batch of settings, each has its own memory and all share the draws and the ledger.
-    """
+    start: jax.stages.Compiled
+    iterate: jax.stages.Compiled
+    backend: str
 
-    def __init__(self, method: Method, inputs: Inputs) -> None:
+    def __init__(self, method: Method, shapes: Inputs) -> None:
+        self.loop = Loop(method)
         self.compile_time = 0.0
         self.has_run = False
-        self._inputs = inputs
-        start, self._iterate = _loop_for(method, inputs)
-        self._start = self._timed(lambda: jax.jit(start).trace(inputs))
-        self._memory: Memory = self._start.out_info[0]
+        self._lock = threading.Lock()
+        with self._timed():
+            start, iterate = _over_settings(self.loop, shapes)
+            # Donating the memory lets large tables be updated in place.
+            self._jitted = jax.jit(start), jax.jit(iterate, donate_argnums=0)
+            self._traced_start = self._jitted[0].trace(shapes)
+            self._arguments = self._traced_start.out_info[0], PACKED_CHUNK, shapes
+            self._traced_iterate = self._jitted[1].trace(*self._arguments)
+        self.state_bytes = _n_bytes(self._arguments[0])
 
-    @property
-    def state_bytes(self) -> int:
-        """Known without allocating or compiling anything."""
-        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self._memory))
+    def functions(self) -> list[tuple[Any, tuple[Any, ...]]]:
+        """`start` and `iterate` for any platform, each with the shapes of its arguments."""
+        return list(zip(self._jitted, (self._arguments[2:], self._arguments), strict=True))
+
+    def compile(self) -> None:
+        with self._lock:
+            if not hasattr(self, "iterate"):
+                with self._timed():
+                    self.start = self._traced_start.lower().compile()
+                    self.backend, self.iterate = compile_loop(self._traced_iterate, self._arguments)
 
     @property
     def peak_bytes(self) -> int:
-        """The state and the work space of an iteration; known once compiled."""
+        """The state and the work space of an iteration."""
+        self.compile()
         return self.state_bytes + getattr(self.iterate.memory_analysis(), "temp_size_in_bytes", 0)
 
-    @cached_property
-    def start(self) -> jax.stages.Compiled:
-        return self._timed(lambda: self._start.lower().compile())
+    def computes_as(self, other: "CompiledProgram") -> bool:
+        return self._signature() == other._signature()
 
-    @cached_property
-    def iterate(self) -> jax.stages.Compiled:
-        return self._timed(self._compile_iterate)
+    def _signature(self) -> tuple[Any, ...]:
+        traces = self._traced_start, self._traced_iterate
+        return *(trace_digest(one.jaxpr) for one in traces), jax.tree.structure(self._arguments)
 
-    def _compile_iterate(self) -> jax.stages.Compiled:
-        args = self._memory, ORDERS, self._inputs
-        function = self._iterate
-        options: dict[str, Any] = {}
-        if jax.default_backend() == "cpu":
-            function, options = _for_cpu(function, args)
-        # Donating the memory lets large tables be updated in place.
-        return jax.jit(function, donate_argnums=0).lower(*args).compile(options)
-
-    def _timed(self, build: Callable[[], Any]) -> Any:
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
         began = time.perf_counter()
-        result = build()
+        yield
         self.compile_time += time.perf_counter() - began
-        return result
 
 
-def _loop_for(method: Method, inputs: Inputs) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    start, iterate = partial(loop.start, method), partial(loop.iterate, method)
+class EagerProgram:
+    """The same loop in plain Python, where a solver's code sees real numbers."""
+
+    backend, compile_time = "eager", 0.0
+
+    def __init__(self, method: Method) -> None:
+        self.loop = Loop(method, is_eager=True)
+        self.state_bytes = 0
+
+    def start(self, inputs: Inputs) -> tuple[Memory, jax.Array]:
+        with jax.disable_jit():
+            memory, counts = self.loop.start(inputs)
+        self.state_bytes = _n_bytes(memory)
+        return memory, counts
+
+    def iterate(
+        self, memory: Memory, packed_chunk: np.ndarray, inputs: Inputs
+    ) -> tuple[Memory, jax.Array]:
+        # On a copy, so that a step that raises leaves the memory as it was.
+        arguments = copied(memory), jnp.asarray(packed_chunk), inputs
+        with jax.disable_jit():
+            return self.loop.iterate(*arguments)
+
+
+Program = CompiledProgram | EagerProgram
+
+
+def _n_bytes(arrays: PyTree) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(arrays))
+
+
+def _over_settings(loop: Loop, inputs: Inputs) -> tuple[Callable[..., Any], Callable[..., Any]]:
     if not any(number.ndim for number in jax.tree.leaves(inputs.hp)):
-        return start, iterate
+        return loop.start, loop.iterate
     axes = (None, jax.tree.map(lambda number: 0 if number.ndim else None, inputs.hp), None)
     batch = Inputs._make(axes)
-    return jax.vmap(start, (batch,), (0, None)), jax.vmap(iterate, (0, None, batch), (0, None))
+    return (
+        jax.vmap(loop.start, (batch,), (0, None)),
+        jax.vmap(loop.iterate, (0, None, batch), (0, None)),
+    )
 
 
 def can_batch(method: Method, inputs: Inputs) -> bool:
     """False if the settings of this batch could draw or count differently from each other."""
-    start, iterate = _loop_for(method, inputs)
     try:
-        jax.eval_shape(
-            lambda inputs, orders: iterate(start(inputs)[0], orders, inputs), inputs, ORDERS
-        )
+        CompiledProgram(method, _shapes_of(inputs))
     except Exception:  # An operation without a batching rule may raise any kind of error.
         return False
     return True
 
 
-def _for_cpu(function: Callable[..., Any], args: PyTree) -> tuple[Any, dict[str, Any]]:
-    """The same function in the form that XLA's CPU compiler does best with, and its options."""
-    traced, results = jax.make_jaxpr(function, return_shape=True)(*args)
-    merged = merge_products(traced)
-
-    def rewritten(*args: PyTree) -> PyTree:
-        flat = jaxpr_as_fun(merged)(*jax.tree.leaves(args))
-        return jax.tree.unflatten(jax.tree.structure(results), flat)
-
-    if one_kernel.suits(merged.jaxpr):
-        return one_kernel.as_one_kernel(rewritten), CPU_OPTIONS | one_kernel.OPTIONS
-    return rewritten, CPU_OPTIONS
+def _shapes_of(inputs: Inputs) -> Inputs:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), inputs)
 
 
-def program_for(method: Method, inputs: Inputs) -> Program:
-    leaves, structure = jax.tree.flatten(inputs)
-    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    return _program_for(method, structure, shapes, jax.default_device.value)
+_programs: OrderedDict[tuple[Hashable, ...], CompiledProgram] = OrderedDict()
+_programs_lock = threading.Lock()
 
 
-@lru_cache(maxsize=256)
-def _program_for(method: Method, structure: PyTree, shapes: PyTree, _device: Any) -> Program:
-    return Program(method, jax.tree.unflatten(structure, shapes))
+def program_for(method: Method, inputs: Inputs, retrace: bool = False) -> CompiledProgram:
+    """With `retrace`, kept code serves only if the method still computes the same.
+
+    In a notebook, a helper or a constant that a step reads can change while its class does not.
+    """
+    shapes = _shapes_of(inputs)
+    leaves, structure = jax.tree.flatten(shapes)
+    key = method, structure, tuple(leaves), jax.default_device.value
+    program = _programs.get(key)
+    if program is None or retrace:
+        fresh = CompiledProgram(method, shapes)
+        program = program if program is not None and program.computes_as(fresh) else fresh
+    with _programs_lock:
+        _programs[key] = program
+        _programs.move_to_end(key)
+        if len(_programs) > MAX_PROGRAMS:
+            _programs.popitem(last=False)
+    return program
+
+
+def forget_programs(method: Method | None = None) -> None:
+    """Drop the compiled code of one method, or of all."""
+    with _programs_lock:
+        for key in [key for key in _programs if method in (None, key[0])]:
+            del _programs[key]

@@ -1,146 +1,251 @@
-"""One run of a method: feeds the compiled loop, waits for it and keeps the totals."""
+"""One run of a method on a task: step it, look into it, or take it to the end of its budget."""
 
-import math
-import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
+import pandas as pd
 
-from benchmark_utils.engine import ledger, loop
-from benchmark_utils.engine.loop import Inputs, Memory, Method
-from benchmark_utils.engine.program import program_for
-from benchmark_utils.engine.settings import Settings
-from benchmark_utils.engine.streams import MAX_DRAWS, N_STREAMS, WINDOW, Streams
-from benchmark_utils.memory import require_memory
-from benchmark_utils.problems.problem import Problem, PyTree
+from benchmark_utils.devices import require_memory
+from benchmark_utils.engine import interrupts, ledger
+from benchmark_utils.engine.budget import Budget, next_evaluation
+from benchmark_utils.engine.diagnostics import Exact, LazyValueFunction
+from benchmark_utils.engine.loop import Method
+from benchmark_utils.engine.program import CompiledProgram, EagerProgram, Program, program_for
+from benchmark_utils.engine.progress import progress_bar
+from benchmark_utils.engine.recording import Recorder, Result, Row, describe_cost, on_host
+from benchmark_utils.engine.stepper import Position, Stepper, inputs_for
+from benchmark_utils.parameters import InputError, convert, integer
+from benchmark_utils.problems.evaluation import Evaluator
+from benchmark_utils.problems.precision import precision
+from benchmark_utils.problems.problem import PyTree
+from benchmark_utils.problems.task import Task
 
-MAX_ITERATIONS = 2**31 - 1
-# Compiled code cannot be interrupted, so it hands back about this often (seconds). More
-# often would cost time, as each call maps its work space anew.
-CHUNK_TIME = 0.5
-MAX_CHUNK_GROWTH = 16
-MAX_CHUNK_CALLS = 2**30
+
+class Plan(NamedTuple):
+    """What a solver with its parameters asks of the engine.
+
+    A vector in place of a float in `parameters` makes a batch, with one setting per entry.
+    `columns` are added to every row.
+    """
+
+    name: str
+    method: Method
+    parameters: dict[str, Any]
+    seed: tuple[int, ...]
+    eval_freq: int | None = None
+    diagnostics: Callable[[Any, Exact], Mapping[str, Any]] | None = None
+    columns: Mapping[str, Any] = {}
 
 
-def inputs_for(problem: Problem, parameters: dict[str, Any]) -> Inputs:
-    dtype = jax.tree.leaves(problem.inner_var0)[0].dtype
-    hp = jax.tree.map(lambda number: np.asarray(number, dtype), Settings.of(parameters))
-    return Inputs(problem, *jax.device_put((hp, np.zeros((N_STREAMS, WINDOW), "i4"))))
+class Conditions(NamedTuple):
+    """What every solver of a comparison shares. `exact` adds the exact metrics on a large task."""
+
+    task: Task
+    budget: Budget = Budget()
+    dtype: str = "float32"
+    exact: bool = False
+
+    def recorder(self) -> Recorder:
+        return Recorder(Evaluator(self.task, self.dtype, self.exact), self.budget)
 
 
 class Run:
-    """Creating it costs the method nothing; all of the method's work is in `advance`."""
+    """A solver at work on a task. After Ctrl-C it stands at an iteration, and can go on."""
 
     def __init__(
-        self, method: Method, problem: Problem, parameters: dict[str, Any], seed: tuple[int, ...]
+        self,
+        plan: Plan,
+        conditions: Conditions,
+        *,
+        eager: bool = False,
+        retrace: bool = False,
+        progress: bool = False,
     ) -> None:
-        self._method, self._seed = method, seed
-        self._inputs = inputs_for(problem, parameters)
-        self._samples_per_count = loop.samples_per_count(problem, self._inputs.hp)
-        self.program = program_for(method, self._inputs)
-        self._require_memory(self.program.state_bytes)
-        self._reset()
+        self._plan, self._conditions, self._shows_progress = (
+            plan,
+            conditions,
+            progress and not eager,
+        )
+        self._recorded: Position | None = None
+        self._value_function = LazyValueFunction(conditions.task)
+        with precision(conditions.dtype):
+            self._inputs = inputs_for(
+                conditions.task.on_device(conditions.dtype)[0], plan.parameters
+            )
+            self.program: Program = (
+                EagerProgram(plan.method)
+                if eager
+                else program_for(plan.method, self._inputs, retrace)
+            )
+            self._stepper = self._new_stepper()
+            if isinstance(self.program, CompiledProgram):
+                self._warm_up(self.program)
 
-    def _require_memory(self, n_bytes: int) -> None:
-        advice = "Raise batch_size, lower the numbers of steps, or choose another solver."
-        require_memory(n_bytes, f"The state of {self._method.name}", advice, on_device=True)
+    def _new_stepper(self) -> Stepper:
+        max_calls = self._conditions.budget.max_calls
+        return Stepper(self.program, self._inputs, self._plan.seed, max_calls)
 
-    def _reset(self) -> None:
-        self.iterations = 0
-        self.time = 0.0
-        self.has_drawn = False
-        self.memory: Memory | None = None
-        self._calls = np.zeros(len(ledger.COLUMN_NAMES), np.int64)
-        self._positions = np.zeros(N_STREAMS, np.int32)
-        self._chunk, self._time_per_iteration = 1, math.inf
-
-    def warm_up(self) -> None:
+    def _warm_up(self, program: CompiledProgram) -> None:
         """Compile and, because a first execution is slow too, take one step and forget it."""
-        if not self.program.has_run:
-            self._require_memory(self.program.peak_bytes)
-            self.advance(1)
-            self.program.has_run = True
-            self._reset()
+        what = f"The state of {self._plan.method.name}"
+        advice = "Raise batch_size, lower the numbers of steps, or choose another solver."
+        require_memory(program.state_bytes, what, advice, on_device=True)
+        if not program.has_run:
+            require_memory(program.peak_bytes, what, advice, on_device=True)
+            self._new_stepper().advance(Budget(max_iterations=1))
+            program.has_run = True
 
     @property
-    def iterates(self) -> tuple[PyTree, PyTree]:
-        """(z, x). The next `advance` may reuse their memory."""
-        if self.memory is None:
-            return self._inputs.problem.inner_var0, self._inputs.problem.outer_var0
-        return self._method.iterates(self.memory.state)
+    def iterations(self) -> int:
+        return self._stepper.position.iterations
+
+    @property
+    def oracle_calls(self) -> int:
+        return self._stepper.position.oracle_calls
+
+    @property
+    def calls_by_kind(self) -> dict[str, int]:
+        return dict(zip(ledger.COLUMN_NAMES, self._stepper.position.calls.tolist(), strict=True))
+
+    @property
+    def time(self) -> float:
+        """The solver's seconds so far, without compilation and evaluation."""
+        return self._stepper.time
+
+    @property
+    def has_drawn(self) -> bool:
+        """Whether anything so far depended on the seed."""
+        return self._stepper.position.has_drawn
+
+    @property
+    def state(self) -> Any:
+        """A copy of what `init` or the last `step` returned, in NumPy arrays."""
+        with precision(self._conditions.dtype):
+            return on_host(self._state())
+
+    @property
+    def z(self) -> PyTree:
+        return on_host(self._iterates()[0])
+
+    @property
+    def x(self) -> PyTree:
+        return on_host(self._iterates()[1])
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """One row for each iteration at which the run was evaluated."""
+        return self._recorder.curve
+
+    def step(self, count: int = 1) -> "Run":
+        """Do `count` more iterations, or fewer if the budget ends."""
+        count = convert("count", count, integer(0, 10**18))
+        with self._watched(self._until(self.iterations + count)) as advance:
+            advance(self.iterations + count)
+        return self
+
+    def metrics(self) -> Row:
+        """Evaluate the current iterates, off the clock. The row also joins `curve`."""
+        if self._recorded is not self._stepper.position:
+            columns = {"time": self.time, "backend": self.program.backend}
+            self._recorder.record(self.report(), self.iterations, **columns)
+            self._recorded = self._stepper.position
+        return dict(self._recorder.rows[-1])
+
+    def finish(self) -> Result:
+        """Go on to the end of the budget, evaluating where `benchopt run` would."""
+        if self._conditions.budget == Budget():
+            raise InputError("this run has no budget; give max_calls, max_time or max_iterations.")
+        with self._watched(self._conditions.budget) as advance:
+            self.metrics()
+            while self._recorder.stop_reason is None:
+                advance(next_evaluation(self.iterations, self._plan.eval_freq))
+                self.metrics()
+        return self._recorder.result(self._plan.name)
+
+    def advance(self, limit: Budget, after_chunk: Callable[[], None] | None = None) -> None:
+        """Go on until one of these totals is reached."""
+        with precision(self._conditions.dtype):
+            self._stepper.advance(limit, after_chunk)
+
+    def advance_to_next_evaluation(self) -> None:
+        self.advance(self._until(next_evaluation(self.iterations, self._plan.eval_freq)))
+
+    def report(self) -> dict[str, Any]:
+        """The iterates and counters, as benchopt's `get_result`. A step may reuse their memory."""
+        z, x = self._iterates()
+        return {
+            "inner_var": z,
+            "outer_var": x,
+            "iterations": self.iterations,
+            "oracle_calls": self.oracle_calls,
+            **self.calls_by_kind,
+            "compile_time": self.program.compile_time,
+            "state_bytes": self.program.state_bytes,
+            **self._plan.columns,
+            "diagnostics": self._diagnostics(x),
+        }
 
     def iterates_by_setting(self) -> list[tuple[PyTree, PyTree]]:
         """(z, x) for each setting of a batch that has advanced."""
         widths = [len(number) for number in jax.tree.leaves(self._inputs.hp) if number.ndim]
-        if not widths or self.memory is None:
-            return [self.iterates]
-        stacked = jax.tree.map(np.array, jax.vmap(self._method.iterates)(self.memory.state))
+        if not widths:
+            return [self._iterates()]
+        with precision(self._conditions.dtype):
+            stacked = on_host(jax.vmap(self._plan.method.iterates)(self._state()))
         return [jax.tree.map(itemgetter(index), stacked) for index in range(widths[0])]
 
-    @property
-    def oracle_calls(self) -> int:
-        return int(self._calls.sum())
+    def __repr__(self) -> str:
+        return f"<Run of {self._plan.name} after {describe_cost(self._cost())}>"
 
-    @property
-    def calls_by_kind(self) -> dict[str, int]:
-        return dict(zip(ledger.COLUMN_NAMES, self._calls.tolist(), strict=True))
+    @cached_property
+    def _recorder(self) -> Recorder:
+        return self._conditions.recorder()
 
-    def advance(
-        self, iterations: int, max_time: float = math.inf, max_calls: float = math.inf
-    ) -> None:
-        """Go on until one of these totals is reached. Returns when the device is done."""
-        origin = time.perf_counter() - self.time
-        iterations = min(iterations, MAX_ITERATIONS)
-        if self.memory is None:
-            self._start()
-        self.time = time.perf_counter() - origin
-        while (
-            self.iterations < iterations and self.time < max_time and self.oracle_calls < max_calls
-        ):
-            if self._positions.max() > MAX_DRAWS:
-                self._slide_window()
-            affordable = min(CHUNK_TIME, max_time - self.time) / self._time_per_iteration
-            count = min(1 + int(affordable), MAX_CHUNK_GROWTH * self._chunk)
-            self._iterate(min(self.iterations + count, iterations), max_calls - self.oracle_calls)
-            self.time = time.perf_counter() - origin
+    def _cost(self) -> Row:
+        return {"iterations": self.iterations, "oracle_calls": self.oracle_calls, "time": self.time}
 
-    def _start(self) -> None:
-        problem, hp, _ = self._inputs
-        inner_size, outer_size = loop.batch_sizes(problem, hp)
-        n_batches = problem.inner.n_batches(inner_size), problem.outer.n_batches(outer_size)
-        self._streams = Streams(n_batches, getattr(hp, "sampling", "reshuffle"), self._seed)
-        self._slide_window()
-        self.memory, counts = jax.block_until_ready(self.program.start(self._inputs))
-        self._book(np.asarray(counts))
+    def _until(self, iteration: int) -> Budget:
+        budget = self._conditions.budget
+        return budget._replace(max_iterations=min(iteration, budget.max_iterations))
 
-    def _slide_window(self) -> None:
-        window = jax.device_put(self._streams.slide(self._positions))
-        self._inputs = self._inputs._replace(window=window)
-        self._positions = np.zeros_like(self._positions)
+    @contextmanager
+    def _watched(self, end: Budget) -> Iterator[Callable[[int], None]]:
+        """A function that advances to an iteration, with a bar towards `end`, safe from Ctrl-C."""
+        with progress_bar(self._plan.method.name, self._shows_progress) as show:
 
-    def _iterate(self, last: int, calls_left: float) -> None:
-        began = time.perf_counter()
-        orders = np.zeros(ledger.SIZE + 3, np.int32)
-        orders[:N_STREAMS] = self._positions
-        # The loop adds up calls in float32, so it aims a little short; `advance` ends the job.
-        calls = math.ceil(min(calls_left, MAX_CHUNK_CALLS) * (1 - 1e-5))
-        orders[ledger.SIZE :] = self.iterations, last, calls
-        self.memory, counts = self.program.iterate(self.memory, orders, self._inputs)
-        # The results of one call become ready together, so this waits for the memory too.
-        counts = np.asarray(counts)
-        self._book(counts[: ledger.SIZE])
-        self._chunk = int(counts[ledger.SIZE]) - self.iterations
-        self.iterations += self._chunk
-        self._time_per_iteration = (time.perf_counter() - began) / self._chunk
+            def advance(iteration: int) -> None:
+                # Only compiled code gives its memory away while it runs.
+                with nullcontext() if self.program.loop.is_eager else interrupts.deferred():
+                    self.advance(self._until(iteration), lambda: show(end.progress(self._cost())))
 
-    def _book(self, counts: np.ndarray) -> None:
-        self._positions = counts[:N_STREAMS]
-        self.has_drawn |= bool(self._positions.any())
-        if self._positions.max() > WINDOW:
-            raise ValueError(
-                f"one iteration drew more than {MAX_DRAWS} batches or random numbers, which is "
-                "the limit; lower the number of inner steps"
-            )
-        self._calls += self._samples_per_count @ counts
+            yield advance
+
+    def _state(self) -> Any:
+        """Before the first step, `init` runs apart, so that a look changes no count or time."""
+        stepper = self._stepper
+        if stepper.position.memory is None:
+            stepper = stepper if self.program.loop.is_eager else self._new_stepper()
+            with precision(self._conditions.dtype):
+                stepper.advance(Budget(max_iterations=0))
+        assert stepper.position.memory is not None
+        return stepper.position.memory.state
+
+    def _iterates(self) -> tuple[PyTree, PyTree]:
+        if self._stepper.position.memory is None:
+            return self._inputs.problem.inner_var0, self._inputs.problem.outer_var0
+        with precision(self._conditions.dtype):
+            return self._plan.method.iterates(self._state())
+
+    def _diagnostics(self, x: PyTree) -> Mapping[str, Any] | None:
+        if self._plan.diagnostics is None:
+            return None
+        state, exact = self._state(), Exact(self._conditions.task, self._value_function, x)
+        with precision("float64"):  # So that a gap to the truth is not rounded to the run's.
+            numbers = self._plan.diagnostics(state, exact)
+        if not isinstance(numbers, Mapping):
+            raise InputError(f"diagnostics must return a dict of numbers, not {numbers!r:.80}.")
+        return numbers

@@ -1,7 +1,7 @@
-"""The bookkeeping that goes on behind a solver's code while JAX traces it.
+"""The bookkeeping that goes on behind a solver's `init` and `step`.
 
-A scope covers one traced body: an iteration, or a loop or branch inside it. It notes
-draws and oracle calls in Python and emits one vector addition when it closes.
+A scope covers one body: an iteration, or a loop or branch inside it. It notes draws and oracle
+calls in Python and emits one vector addition when it closes. All that it knows ends with it.
 """
 
 from collections.abc import Callable, Hashable
@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.core import get_opaque_trace_state
@@ -19,19 +20,29 @@ from benchmark_utils.problems.problem import PyTree
 T = TypeVar("T")
 
 
-class Books(NamedTuple):
-    """What the engine carries beside a solver's state."""
+class Carry(NamedTuple):
+    """What the engine carries through loops and branches, beside a solver's state."""
 
     ledger: jax.Array
     optimizer_state: PyTree
 
 
+class Context(NamedTuple):
+    """What all the scopes of an iteration share. `used` collects the helpers that it calls."""
+
+    window: jax.Array
+    progress: Callable[[], jax.Array]
+    used: set[str]
+    is_eager: bool
+
+
 class Scope:
-    def __init__(self, books: Books, window: jax.Array, memo: dict[Hashable, Any]) -> None:
-        self.ledger, self.optimizer_state = books
-        self.window = window
-        # Results already paid for, here or in an enclosing scope.
-        self.memo = dict(memo)
+    def __init__(self, carry: Carry, context: Context, parent: "Scope | None" = None) -> None:
+        self.ledger, self.optimizer_state = carry
+        self.context = context
+        # Results already paid for, and arrays known to be sparse, here or in an enclosing scope.
+        self.memo: dict[Hashable, Any] = dict(parent.memo) if parent else {}
+        self.patched: dict[int, Any] = dict(parent.patched) if parent else {}
         self.charges: dict[Hashable, jax.Array | np.ndarray] = {}
         self.trace = get_opaque_trace_state()
         self._n_read = np.zeros(ledger.SIZE, np.int32)
@@ -39,36 +50,53 @@ class Scope:
     def read(self, stream: int) -> jax.Array:
         position = self.ledger[stream] + self._n_read[stream]
         self._n_read = self._n_read + ledger.unit(stream)
-        start = (np.int32(stream), position)
-        return lax.dynamic_slice(self.window, start, (1, 1), allow_negative_indices=False)[0, 0]
+        window, start = self.context.window, (np.int32(stream), position)
+        return lax.dynamic_slice(window, start, (1, 1), allow_negative_indices=False)[0, 0]
 
-    def hand_over(self) -> Books:
-        """The books for a nested body to go on with; `take_back` ends the loan."""
-        return Books(self.ledger + self._n_read, self.optimizer_state)
+    def carry(self) -> Carry:
+        """What a nested body starts from."""
+        return Carry(self.ledger + self._n_read, self.optimizer_state)
 
-    def take_back(self, books: Books) -> None:
-        self.ledger, self.optimizer_state = books
+    def resume(self, carry: Carry) -> None:
+        """Go on from where a nested body ended."""
+        self.ledger, self.optimizer_state = carry
         self._n_read = np.zeros_like(self._n_read)
 
-    def nested(self, body: Callable[..., T]) -> Callable[..., tuple[Books, T]]:
-        """`body` as a pure function of the books and its own arguments."""
-        return lambda books, *args: Scope(books, self.window, self.memo).run(body, *args)
+    def nested(self, body: Callable[..., T]) -> Callable[..., tuple[Carry, T]]:
+        """`body` as a pure function of the carry and its own arguments."""
+        # Compiled, what enters or leaves a body is a new array. Oracles count by that identity.
+        renew = copied if self.context.is_eager else lambda values: values
 
-    def run(self, body: Callable[..., T], *args: Any) -> tuple[Books, T]:
+        def run(carry: Carry, *args: Any) -> tuple[Carry, T]:
+            carry, result = Scope(carry, self.context, self).run(body, *renew(args))
+            return carry, renew(result)
+
+        return run
+
+    def run(self, body: Callable[..., T], *args: Any) -> tuple[Carry, T]:
         token = _current.set(self)
         try:
             result = body(*args)
         finally:
             _current.reset(token)
         total = self.ledger + sum(self.charges.values(), self._n_read)
-        return Books(total, self.optimizer_state), result
+        return Carry(total, self.optimizer_state), result
 
 
 _current: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
+def copied(values: PyTree) -> PyTree:
+    return jax.tree.map(jnp.array, values)
+
+
+def innermost() -> Scope | None:
+    return _current.get()
+
+
 def current() -> Scope:
-    scope = _current.get()
+    """The scope in which to draw and count."""
+    scope = innermost()
     if scope is None:
         raise RuntimeError("batches and oracles are only available in a solver's init and step")
     if scope.trace != get_opaque_trace_state():

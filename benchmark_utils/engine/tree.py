@@ -32,6 +32,11 @@ def zeros_like(a: PyTree) -> PyTree:
     return jax.tree.map(jnp.zeros_like, a)
 
 
+def rebuilt(a: PyTree) -> PyTree:
+    """The same arrays in new dicts and lists, which no edit of the old ones can reach."""
+    return jax.tree.map(lambda leaf: leaf, a)
+
+
 def where(condition: jax.Array, a: PyTree, b: PyTree) -> PyTree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), a, b)
 
@@ -53,17 +58,21 @@ def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def _add(a: jax.Array, b: jax.Array) -> jax.Array:
     of_a, of_b = patches.of(a), patches.of(b)
+    if (of_a is None and of_b is None) or not _are_alike(a, b):
+        return a + b
     if of_a is not None and of_b is not None:
         return patches.assemble(a, of_a + of_b)
-    if of_a is not None:
-        return patches.add_to(b, of_a)
-    if of_b is not None:
-        return patches.add_to(a, of_b)
-    return a + b
+    return patches.add_to(jnp.asarray(b if of_b is None else a), of_a or of_b or ())
+
+
+def _are_alike(a: jax.Array, b: jax.Array) -> bool:
+    """If not, their sum broadcasts or promotes, which patches cannot follow."""
+    return jnp.shape(a) == jnp.shape(b) and jnp.result_type(a) == jnp.result_type(b)
 
 
 def _scale(factor: Scalar, a: jax.Array) -> jax.Array:
     of_a = patches.of(a)
-    if of_a is None:
+    # A factor per entry lines up with the whole array, not with a patch's rows.
+    if of_a is None or jnp.ndim(factor):
         return factor * a
     return patches.assemble(a, tuple(patches.Patch(start, factor * rows) for start, rows in of_a))

@@ -37,8 +37,11 @@ def create(level: Level, terms: Terms, fill: bool) -> Table:
         values = terms(level.batch(index))
         return tree.add(total, values), _to_row(values)
 
-    example = control.for_shapes(lambda: terms(level.batch(jnp.int32(0))))
-    total, row = tree.zeros_like((example, _to_row(example)))
+    def example() -> tuple[PyTree, PyTree]:
+        values = terms(level.batch(jnp.int32(0)))
+        return values, _to_row(values)
+
+    total, row = tree.zeros_like(control.for_shapes(example))
     if fill:
         total, rows = control.scan(add_batch, total, jnp.arange(level.n_batches, dtype=jnp.int32))
         row = jax.tree.map(lambda leaf: leaf[0], rows)

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from benchmark_utils.parameters import InputError
 from benchmark_utils.problems.exact import ValueFunction
+from benchmark_utils.problems.precision import precision
 from benchmark_utils.problems.problem import FiniteSum, PyTree
 from benchmark_utils.problems.task import Metrics, Task
 
@@ -33,10 +35,11 @@ class Evaluator:
         return "validation_loss"
 
     def __call__(self, z: PyTree, x: PyTree) -> Metrics:
+        self._check_shapes(z, x)
         z, x = jax.tree.map(lambda leaf: np.array(leaf, np.float64), (z, x))
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((z, x))):
             return {"value": WORST, "diverged": 1}
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), precision(self._dtype):
             metrics = self._averages(z, x)
             if self._task.metrics is not None:
                 metrics |= self._task.metrics(z, x)
@@ -46,14 +49,20 @@ class Evaluator:
         value = metrics[self.ranked_by]
         return {"value": value if math.isfinite(value) else WORST, **metrics, "diverged": 0}
 
+    def _check_shapes(self, z: PyTree, x: PyTree) -> None:
+        for name, variable in (("inner_var", z), ("outer_var", x)):
+            start = getattr(self._task.problem, f"{name}0")
+            expected, found = jax.tree.map(np.shape, start), jax.tree.map(np.shape, variable)
+            if found != expected:
+                raise InputError(f"the solver's {name} has shape {found}; it must be {expected}.")
+
     def _averages(self, z: PyTree, x: PyTree) -> Metrics:
         if self._task.closed_form and not self._task.averages:
             return {}
         problem, averages = self._task.on_device(self._dtype)
         z, x = jax.tree.map(lambda leaf: leaf.astype(self._dtype), (z, x))
         functions = {"validation_loss": problem.outer, **averages}
-        with jax.enable_x64(self._dtype == "float64"):
-            sums = _block_sums(functions, z, x)
+        sums = _block_sums(functions, z, x)
         return {
             name: np.sum(np.asarray(parts), dtype=np.float64) / functions[name].n_samples
             for name, parts in sums.items()

@@ -15,6 +15,7 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 
 from benchmark_utils.problems.derivatives import Derivatives, on_all
+from benchmark_utils.problems.precision import precision
 from benchmark_utils.problems.problem import FiniteSum, Problem, PyTree, flatten, n_entries
 from benchmark_utils.problems.task import Metrics
 
@@ -36,11 +37,12 @@ class InexactError(ArithmeticError):
 
 
 class Solution(NamedTuple):
-    """z* and the gradient are flat vectors."""
+    """h, and flat vectors: its gradient, z*, and the v that solves H v = -grad_z f."""
 
     value: float
     gradient: np.ndarray
     z: np.ndarray
+    v: np.ndarray
 
 
 class ValueFunction:
@@ -59,7 +61,7 @@ class ValueFunction:
 
     def __call__(self, z: PyTree, x: PyTree) -> Metrics:
         try:
-            value, gradient, z_star = self.solve(x)
+            value, gradient, z_star, _ = self.solve(x)
         except InexactError:
             return dict.fromkeys(("value_func", "grad_norm_sq", "inner_distance"), math.nan)
         gap = flatten(z) - z_star
@@ -70,7 +72,7 @@ class ValueFunction:
         }
 
     def solve(self, x: PyTree) -> Solution:
-        with jax.enable_x64(True):
+        with precision("float64"):
             self._x = jax.device_put(x)
             if self._z.any():
                 with suppress(InexactError):
@@ -90,7 +92,7 @@ class ValueFunction:
             and abs(v @ g.grad_z) <= VALUE_TOLERANCE * max(abs(f.value), abs(f.grad_z @ z))
         ):
             raise InexactError
-        return Solution(float(f.value), f.grad_x + g.cross, z)
+        return Solution(float(f.value), f.grad_x + g.cross, z, v)
 
     def _minimise(self) -> np.ndarray:
         z = self._z

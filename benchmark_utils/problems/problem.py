@@ -10,6 +10,8 @@ import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 
+from benchmark_utils import devices
+
 PyTree = Any
 
 # A pass over all samples reads this many data entries at a time: they stay in a
@@ -74,7 +76,7 @@ class FiniteSum:
         """Samples per block in a full pass; blocks are even, so that little is masked."""
         entries = sum(leaf.size for leaf in jax.tree.leaves(self.data))
         size = self.block_size or max(64, CPU_BLOCK_ENTRIES * self.n_samples // entries)
-        if jax.default_backend() != "cpu":
+        if devices.on_accelerator():
             size *= ACCELERATOR_SPEEDUP
         return self.n_batches(self.n_batches(size))
 
@@ -157,6 +159,19 @@ def take(tree: PyTree, start: jax.Array | int, size: int, axis: int) -> PyTree:
 def flatten(tree: PyTree) -> np.ndarray:
     """All entries as one NumPy vector, in their own precision."""
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def unflatten(vector: np.ndarray, like: PyTree) -> PyTree:
+    """The inverse of `flatten`, on a copy."""
+    leaves, structure = jax.tree.flatten(like)
+    parts = np.split(vector.copy(), np.cumsum([np.size(leaf) for leaf in leaves])[:-1])
+    shaped = [part.reshape(np.shape(leaf)) for part, leaf in zip(parts, leaves, strict=True)]
+    return jax.tree.unflatten(structure, shaped)
+
+
+def is_key(array: Any) -> bool:
+    """Whether it holds keys of `jax.random`, which NumPy cannot."""
+    return hasattr(array, "dtype") and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
 def n_entries(tree: PyTree) -> int:

@@ -44,6 +44,7 @@ class Splits:
     standardise: centre and scale the features with the statistics of `train`.
     positive_class: the class that `model=binary` sets against the rest, if there are many.
     are_images: the features are square images whose side is a multiple of 4.
+    has_real_targets: the labels are real numbers to predict, not classes.
     """
 
     train: Samples
@@ -52,6 +53,7 @@ class Splits:
     standardise: bool = False
     positive_class: int | None = None
     are_images: bool = False
+    has_real_targets: bool = False
 
     def __post_init__(self) -> None:
         for name, (features, labels, _) in self.parts.items():
@@ -64,6 +66,8 @@ class Splits:
                 raise InputError(f"{name} must have rows of features, and one label for each.")
             if not np.isfinite(features if is_dense else features.tocsr().data).all():
                 raise InputError(f"{name} has a NaN or infinite feature.")
+        if self.has_real_targets:
+            return
         classes = np.unique(np.concatenate([part.labels for part in self.parts.values()]))
         if len(classes) < 2 or not np.array_equal(classes, np.arange(len(classes))):
             raise InputError(f"classes must be 0, 1, 2, ..., but they are {classes[:10].tolist()}.")

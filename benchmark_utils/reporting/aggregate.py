@@ -11,8 +11,8 @@ import numpy as np
 from benchmark_utils.ranking import best_of
 from benchmark_utils.reporting import curves
 from benchmark_utils.reporting.names import Name, problem_titles
-from benchmark_utils.reporting.runs import Run, newest
-from benchmark_utils.reporting.styles import FAMILIES, is_shipped
+from benchmark_utils.reporting.runs import RecordedRun, newest
+from benchmark_utils.reporting.styles import Style, styles_of
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -35,7 +35,7 @@ class Score(NamedTuple):
 class Entry:
     """One setting of a solver, with one run per seed."""
 
-    runs: list[Run]
+    runs: list[RecordedRun]
 
     @property
     def solver(self) -> str:
@@ -52,20 +52,21 @@ class Entry:
     def finals(self, metric: str) -> np.ndarray:
         return np.array([curves.final(run, metric) for run in self.runs])
 
-    def on(self, machine: str | None) -> list[Run]:
+    def on(self, machine: str | None) -> list[RecordedRun]:
         return [run for run in self.runs if machine in (None, run.machine)]
 
 
 @dataclass(eq=False)
 class Comparison:
-    """`settings` has every entry, by solver."""
+    """`settings` has every entry, and `styles` its look, by solver."""
 
     key: tuple[str, str]
     title: str
     settings: dict[str, list[Entry]]
+    styles: dict[str, Style]
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[RecordedRun]:
         return [run for entries in self.settings.values() for one in entries for run in one.runs]
 
     @property
@@ -128,17 +129,19 @@ class Comparison:
 
     def leaders(self, entries: list[Entry]) -> list[Entry]:
         """Few enough to tell apart: the first ones, and always the user's own solvers."""
+        if len(entries) <= N_LEADERS + 1:
+            return entries
         return [
             one
             for place, one in enumerate(entries)
-            if place < N_LEADERS or not is_shipped(one.solver)
+            if place < N_LEADERS or self.styles[one.solver].is_own
         ]
 
     def families(self, entries: list[Entry]) -> dict[str, list[Entry]]:
-        """The user's own solvers join every family."""
-        own = [entry for entry in entries if not is_shipped(entry.solver)]
-        members = {name: [e for e in entries if e.solver in FAMILIES[name]] for name in FAMILIES}
-        return {name: found + own for name, found in members.items() if found}
+        """A solver that declares no family joins them all."""
+        members = grouped(entries, lambda entry: self.styles[entry.solver].family)
+        others = members.pop("", [])
+        return {name: members[name] + others for name in sorted(members)}
 
     def scores(self) -> list[Score]:
         return [
@@ -181,12 +184,16 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def compare(runs: list[Run], other_problems: Iterable[tuple[str, str]] = ()) -> list[Comparison]:
+def compare(
+    runs: list[RecordedRun], other_problems: Iterable[tuple[str, str]] = ()
+) -> list[Comparison]:
     """`other_problems` have no run, and get an empty comparison."""
     problems = grouped(newest(runs), lambda run: run.problem)
     keys = sorted({*problems, *other_problems})
-    comparisons = []
+    comparisons, styles = [], styles_of(runs)
     for key, title in zip(keys, problem_titles(keys), strict=True):
         entries = map(Entry, grouped(problems.get(key, []), lambda run: run.setting).values())
-        comparisons.append(Comparison(key, title, grouped(entries, lambda entry: entry.solver)))
+        comparisons.append(
+            Comparison(key, title, grouped(entries, lambda entry: entry.solver), styles)
+        )
     return comparisons

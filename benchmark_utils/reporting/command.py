@@ -1,6 +1,7 @@
 """`bilevel-bench report`: from result files to figures, tables and one page."""
 
 import base64
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,36 +11,34 @@ from benchmark_utils.parameters import InputError
 from benchmark_utils.reporting import curves, files, latex, leaderboard, sections
 from benchmark_utils.reporting.aggregate import Comparison, Score, compare, grouped
 from benchmark_utils.reporting.drawing import COLUMN_WIDTH, paper_style
-from benchmark_utils.reporting.runs import Run
-from benchmark_utils.reporting.styles import style_of
+from benchmark_utils.reporting.runs import RecordedRun
 from benchmark_utils.text import as_csv, file_stems
 
 GENERATOR = "bilevel-bench report"
 
 
-class Request(NamedTuple):
-    results: tuple[Path, ...]
+class ReportOptions(NamedTuple):
     output: Path
     metrics: tuple[str, ...] = ()
     solvers: tuple[str, ...] = ()
     target: float | None = None
 
 
-def write_report(request: Request) -> Path:
-    page = request.output / "index.html"
-    if any(request.output.glob("*")) and not (
+def write_report(results: Sequence[Path], options: ReportOptions) -> Path:
+    page = options.output / "index.html"
+    if any(options.output.glob("*")) and not (
         page.is_file() and GENERATOR.encode() in page.read_bytes()
     ):
         raise InputError(
-            f"{request.output} holds other files than a report. Pass another --output."
+            f"{options.output} holds other files than a report. Pass another --output."
         )
-    runs, scores = _read(request)
+    runs, scores = _chosen(*files.read_all(results), options)
     tuned = grouped(scores, lambda score: score.problem)
     comparisons = compare(runs, tuned)
     for dataset, same in grouped(comparisons, lambda one: one.key[0]).items():
         if len(same) > 1:
             print(f"{dataset} was run under {len(same)} budgets or precisions, reported apart.")
-    request.output.mkdir(parents=True, exist_ok=True)
+    options.output.mkdir(parents=True, exist_ok=True)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
     )
@@ -49,21 +48,18 @@ def write_report(request: Request) -> Path:
     stems = file_stems(comparison.title for comparison in comparisons)
     with paper_style():
         parts = [
-            _write_section(request, comparison, tuned.get(comparison.key, []), stem)
+            _write_section(options, comparison, tuned.get(comparison.key, []), stem)
             for comparison, stem in zip(comparisons, stems, strict=True)
         ]
     page.write_text(template.render(generator=GENERATOR, sections=parts), encoding="utf-8")
     return page
 
 
-def _read(request: Request) -> tuple[list[Run], list[Score]]:
-    runs: list[Run] = []
-    scores: list[Score] = []
-    for file in dict.fromkeys(request.results):
-        more_runs, more_scores = files.read(file)
-        runs, scores = runs + more_runs, scores + more_scores
+def _chosen(
+    runs: list[RecordedRun], scores: list[Score], options: ReportOptions
+) -> tuple[list[RecordedRun], list[Score]]:
     solvers = {run.solver for run in runs} | {score.setting.base for score in scores}
-    wanted = {name.lower() for name in request.solvers}
+    wanted = {name.lower() for name in options.solvers}
     if unknown := wanted - {name.lower() for name in solvers}:
         raise InputError(
             f"no file has the solver {min(unknown)!r}; they have {', '.join(sorted(solvers))}."
@@ -71,7 +67,7 @@ def _read(request: Request) -> tuple[list[Run], list[Score]]:
     if wanted:
         runs = [run for run in runs if run.solver.lower() in wanted]
         scores = [score for score in scores if score.setting.base.lower() in wanted]
-    for metric in request.metrics:
+    for metric in options.metrics:
         if not any(curves.has(run, metric) for run in runs):
             known = sorted({name for run in runs for name in run.columns if curves.has(run, name)})
             raise InputError(
@@ -81,13 +77,13 @@ def _read(request: Request) -> tuple[list[Run], list[Score]]:
 
 
 def _write_section(
-    request: Request, comparison: Comparison, tuned: list[Score], stem: str
+    options: ReportOptions, comparison: Comparison, tuned: list[Score], stem: str
 ) -> dict[str, Any]:
-    metrics = request.metrics or sections.DEFAULT_METRICS
+    metrics = options.metrics or sections.DEFAULT_METRICS
     figures = []
-    for panel in sections.panels(comparison, tuned, metrics, name_all=bool(request.solvers)):
+    for panel in sections.panels(comparison, tuned, metrics, name_all=bool(options.solvers)):
         [name] = file_stems([panel.name])
-        image = request.output / f"{stem}_{name}.png"
+        image = options.output / f"{stem}_{name}.png"
         panel.figure.savefig(image)
         panel.figure.savefig(image.with_suffix(".pdf"), metadata={"CreationDate": None})
         figures.append(
@@ -99,17 +95,17 @@ def _write_section(
             }
         )
     section = {"stem": stem, "comparison": comparison, "figures": figures}
-    return section | (_write_table(request, comparison, stem) if comparison.runs else {})
+    return section | (_write_table(options, comparison, stem) if comparison.runs else {})
 
 
-def _write_table(request: Request, comparison: Comparison, stem: str) -> dict[str, Any]:
-    target = comparison.default_target if request.target is None else request.target
+def _write_table(options: ReportOptions, comparison: Comparison, stem: str) -> dict[str, Any]:
+    target = comparison.default_target if options.target is None else options.target
     numbers = leaderboard.table(comparison, target)
     text = leaderboard.readable(comparison, numbers)
     notes = leaderboard.notes(comparison)
     notes += [
         f"No run has the metric {metric}."
-        for metric in request.metrics
+        for metric in options.metrics
         if not any(curves.has(run, metric) for run in comparison.runs)
     ]
     machines = leaderboard.machine_suffixes(comparison)
@@ -119,7 +115,7 @@ def _write_table(request: Request, comparison: Comparison, stem: str) -> dict[st
     ]
     tables = {"csv": as_csv(numbers), "tex": latex.tabular(text, "\n".join(caption))}
     for suffix, content in tables.items():
-        (request.output / f"{stem}_table.{suffix}").write_text(content, encoding="utf-8")
+        (options.output / f"{stem}_table.{suffix}").write_text(content, encoding="utf-8")
     for note in notes:
         print(f"{comparison.title}: {note}")
     return {
@@ -133,7 +129,7 @@ def _write_table(request: Request, comparison: Comparison, stem: str) -> dict[st
         "rows": [
             {
                 "cells": cells,
-                "colour": style_of(str(row.solver)).colour,
+                "colour": comparison.styles[str(row.solver)].colour,
                 "setting": row.setting,
                 "tried": row.settings_tried,
             }

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmark_utils.reporting.runs import Run
+from benchmark_utils.reporting.runs import RecordedRun
 
 COSTS = {"oracle_calls": "Oracle calls", "time": "Time (s)", "iterations": "Iterations"}
 HIGHER_IS_BETTER = ("detection_auc",)
@@ -24,7 +24,7 @@ def quartiles(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return ordered[outer], np.median(ordered, axis=0), ordered[-1 - outer]
 
 
-def has(run: Run, column: str) -> bool:
+def has(run: RecordedRun, column: str) -> bool:
     return column in run.columns and not np.isnan(run.columns[column]).all()
 
 
@@ -32,12 +32,12 @@ def worst(metric: str) -> float:
     return -np.inf if metric in HIGHER_IS_BETTER else np.inf
 
 
-def final(run: Run, metric: str) -> float:
+def final(run: RecordedRun, metric: str) -> float:
     """A diverged run has the worst value of every metric."""
     return worst(metric) if run.diverged else run.last(metric)
 
 
-def values_at(run: Run, metric: str, cost: str, where: np.ndarray) -> np.ndarray:
+def values_at(run: RecordedRun, metric: str, cost: str, where: np.ndarray) -> np.ndarray:
     """Between its points, and past its end, where a run keeps its final value."""
     costs, values = run.columns[cost], run.columns[metric]
     is_finite = np.isfinite(values) & np.isfinite(costs)
@@ -53,7 +53,7 @@ def values_at(run: Run, metric: str, cost: str, where: np.ndarray) -> np.ndarray
     )
 
 
-def curve(runs: list[Run], metric: str, cost: str) -> Curve | None:
+def curve(runs: list[RecordedRun], metric: str, cost: str) -> Curve | None:
     """At the points of the longest run. None if the runs lack the metric or the cost."""
     runs = [run for run in runs if has(run, metric) and has(run, cost)]
     if not runs:
@@ -62,7 +62,7 @@ def curve(runs: list[Run], metric: str, cost: str) -> Curve | None:
     return Curve(costs, *quartiles(np.array([values_at(run, metric, cost, costs) for run in runs])))
 
 
-def cost_to_reach(runs: list[Run], target: float, cost: str) -> float:
+def cost_to_reach(runs: list[RecordedRun], target: float, cost: str) -> float:
     """The median cost after which `value` stays at most `target`; NaN if it was not counted."""
     costs = []
     for run in runs:

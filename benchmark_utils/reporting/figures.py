@@ -12,7 +12,6 @@ from scipy.special import expit
 from benchmark_utils.reporting.aggregate import Comparison, Entry
 from benchmark_utils.reporting.curves import COSTS
 from benchmark_utils.reporting.drawing import COLUMN_WIDTH, PAGE_WIDTH, laid_out, literal
-from benchmark_utils.reporting.styles import is_shipped, style_of
 from benchmark_utils.reporting.views import Axis, View
 
 BACKGROUND = "#cfcfcf"
@@ -44,9 +43,15 @@ def leaders(comparison: Comparison, view: View, axis: Axis, named: list[Entry]) 
     return laid_out(figure)
 
 
+def on_axes(axes: Axes, comparison: Comparison, view: View, axis: Axis, named: list[Entry]) -> None:
+    """As `leaders`, on axes that the caller owns."""
+    axes.legend(*_draw(axes, comparison, view, axis, named), fontsize="small", ncols=2)
+    axes.set(xlabel=COSTS[axis.cost], ylabel=literal(view.label), title=literal(comparison.title))
+
+
 def families(comparison: Comparison, view: View, axis: Axis) -> Figure:
     """Every solver by name: one panel per family, on shared axes."""
-    groups = comparison.families(list(view.curves))
+    groups = comparison.families(list(view.curves)) or {"": list(view.curves)}
     n_columns = min(3, len(groups))
     n_rows = -(-len(groups) // n_columns)
     figure = Figure((PAGE_WIDTH, 2.2 * n_rows + 0.2), layout="constrained")
@@ -54,7 +59,7 @@ def families(comparison: Comparison, view: View, axis: Axis) -> Figure:
     for axes, (name, entries) in zip(panels, groups.items(), strict=False):
         handles, labels = _draw(axes, comparison, view, axis, entries)
         axes.legend(handles, labels, loc="lower left", handlelength=1.6, labelspacing=0.25)
-        axes.set_title(name)
+        axes.set_title(literal(name))
     for axes in panels[len(groups) :]:
         axes.remove()
     figure.supxlabel(COSTS[axis.cost], fontsize="medium")
@@ -78,8 +83,7 @@ def _draw(
         if entry not in named:
             axes.plot(cost, median, color=BACKGROUND, linewidth=0.5, zorder=1)
             continue
-        colour, marker = style_of(entry.solver)
-        is_own = not is_shipped(entry.solver)
+        colour, marker, _, is_own = comparison.styles[entry.solver]
         axes.fill_between(cost, below, above, color=colour, alpha=0.18, linewidth=0, zorder=2)
         [handles[entry]] = axes.plot(
             cost,

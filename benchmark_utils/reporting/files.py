@@ -1,25 +1,31 @@
 """Read result files and tuning records."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
-from benchopt.results.parquet import unpack
 
+from benchmark_utils.bridge.internals import unpack
 from benchmark_utils.parameters import InputError
 from benchmark_utils.reporting.aggregate import Score
 from benchmark_utils.reporting.names import Name, problem_key
-from benchmark_utils.reporting.runs import REQUIRED, Run, is_needed, runs_in
+from benchmark_utils.reporting.runs import REQUIRED, RecordedRun, is_needed, runs_in
 from benchmark_utils.text import from_csv_cell
 from benchmark_utils.tuning.outputs import RECORD_FORMAT
 
 RECORD_COLUMNS = ("format", "dataset_name", "objective_name", "solver", "setting", "status")
 
 
-def read(file: Path) -> tuple[list[Run], list[Score]]:
+def read_all(files: Iterable[Path]) -> tuple[list[RecordedRun], list[Score]]:
+    contents = [read(file) for file in dict.fromkeys(files)]
+    return [r for runs, _ in contents for r in runs], [s for _, scores in contents for s in scores]
+
+
+def read(file: Path) -> tuple[list[RecordedRun], list[Score]]:
     """The runs of a result file, or the scores of a tuning record."""
     try:
         frame = _read_table(file)
@@ -63,7 +69,7 @@ def _score(row: dict[Any, Any]) -> Score:
     return Score(problem, Name(solver, parameters), value, status != "dropped", status == "best")
 
 
-def final_results(run: Run) -> dict[str, Any]:
+def final_results(run: RecordedRun) -> dict[str, Any]:
     """The iterates that a run saved, if its file still holds them."""
     file, row = run.last_row
     if file is None or file.suffix.lower() != ".parquet":

@@ -56,7 +56,7 @@ def problem_titles(keys: list[tuple[str, str]]) -> list[str]:
             filter(None, [dataset.listed(of_dataset), objective.listed(of_objective)])
         )
         titles.append(f"{dataset.base} ({details})" if details else dataset.base)
-    # Names from different releases may differ only by a parameter that one of them lacks.
+    # Two names may differ only by a parameter that one of them lacks.
     return [
         t if titles.count(t) == 1 else " ".join(key) for t, key in zip(titles, keys, strict=True)
     ]

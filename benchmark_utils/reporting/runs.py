@@ -28,11 +28,13 @@ DESCRIBING = (
     "sampling_strategy",
     "stop_reason",
     "version-jax",
+    "family",
+    "backend",
     *HARDWARE,
 )
 
 
-class Run(NamedTuple):
+class RecordedRun(NamedTuple):
     """`columns` has "time" and each metric without its prefix. `last_row` locates its iterates."""
 
     problem: tuple[str, str]
@@ -53,16 +55,14 @@ class Run(NamedTuple):
 
     @property
     def z_descends_f(self) -> bool:
-        flag = self.last("z_descends_f")
-        # Result files of release 0.1 lack the column.
-        return self.solver in ("BOME", "MEHA") if np.isnan(flag) else flag == 1
+        return self.last("z_descends_f") == 1
 
 
 def is_needed(column: str) -> bool:
     return column in REQUIRED or column in DESCRIBING or column.startswith(PREFIX)
 
 
-def runs_in(frame: pd.DataFrame, file: Path | None = None) -> Iterator[Run]:
+def runs_in(frame: pd.DataFrame, file: Path | None = None) -> Iterator[RecordedRun]:
     identity = [frame[name] for name in (*REQUIRED[:4], "base_seed", "run_date") if name in frame]
     run_number = frame.groupby(identity, sort=False, dropna=False).ngroup().to_numpy()
     # An entry that a config lists twice gives the same rows twice.
@@ -82,7 +82,7 @@ def runs_in(frame: pd.DataFrame, file: Path | None = None) -> Iterator[Run]:
             columns["iterations"] = stop_values
         solver = Name.parse(str(details["solver_name"]))
         seed = details.get("base_seed"), details["idx_rep"], solver.parameters.get("random_state")
-        yield Run(
+        yield RecordedRun(
             problem_key(str(details["dataset_name"]), str(details["objective_name"])),
             solver.base,
             str(solver.without("random_state")),
@@ -94,7 +94,7 @@ def runs_in(frame: pd.DataFrame, file: Path | None = None) -> Iterator[Run]:
         )
 
 
-def newest(runs: list[Run]) -> list[Run]:
+def newest(runs: list[RecordedRun]) -> list[RecordedRun]:
     """One whole run per setting and seed: a rerun is not another seed."""
     by_date = sorted(runs, key=lambda run: str(run.details.get("run_date", "")))
     return list({(run.problem, run.setting, run.seed): run for run in by_date}.values())

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmark_utils.reporting import curves, figures, sensitivity, views
-from benchmark_utils.reporting.aggregate import N_LEADERS, Comparison, Score
+from benchmark_utils.reporting.aggregate import Comparison, Score
 from benchmark_utils.reporting.files import final_results
 from benchmark_utils.reporting.leaderboard import machine_suffixes
 
@@ -43,9 +43,7 @@ def _convergence(
         caption = f"{view.label} against {curves.COSTS[axis.cost].lower()}"
         caption += f", on {axis.machine}" if axis.machine else ""
         entries = list(view.curves)
-        named = (
-            entries if name_all or len(entries) <= N_LEADERS + 1 else comparison.leaders(entries)
-        )
+        named = entries if name_all else comparison.leaders(entries)
         yield Panel(name, caption, figures.leaders(comparison, view, axis, named))
         if len(named) < len(entries) and axis.cost != "iterations" and every_cost:
             wide.append(

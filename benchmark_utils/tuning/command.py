@@ -4,19 +4,23 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tqdm import tqdm
+
+from benchmark_utils.bridge import components, internals
 from benchmark_utils.parameters import InputError
 from benchmark_utils.text import as_csv, file_stems
 from benchmark_utils.tuning import outputs
-from benchmark_utils.tuning.backends import open_backend
 from benchmark_utils.tuning.config import Config, Selection, problems, read_config, solvers
 from benchmark_utils.tuning.jobs import Case
+from benchmark_utils.tuning.pools import open_pool
 from benchmark_utils.tuning.tuner import Effort, Outcome, tune
 from benchmark_utils.tuning.workers import Workers
 
-Problem = tuple[Selection, Selection]
+# A dataset and an objective, each with one setting.
+Target = tuple[Selection, Selection]
 
 
-class Request(NamedTuple):
+class TuneOptions(NamedTuple):
     config: Path
     output: Path | None = None
     solvers: tuple[str, ...] = ()
@@ -45,30 +49,31 @@ class Request(NamedTuple):
         return shlex.join(words)
 
 
-def tune_config(benchmark: Any, request: Request) -> bool:
+def tune_config(benchmark: Any, options: TuneOptions) -> bool:
     """False if a solver or a problem failed."""
-    config = read_config(request.config)
-    grids, targets = solvers(config, benchmark, request.solvers), problems(config, benchmark)
+    config = read_config(options.config)
+    grids, targets = solvers(config, benchmark, options.solvers), problems(config, benchmark)
     for _, objective in targets:
         _require_budget(config, objective)
-    files = _output_files(request, targets)
-    effort = Effort(config.n_repetitions, request.exhaustive, request.extend)
-    is_cached = not (request.no_cache or config.options["no_cache"])
-    cache = Path(benchmark.get_cache_location(), "tuning") if is_cached else None
-    parallel_config = request.parallel_config or config.options["parallel_config"]
+    files = _output_files(options, targets)
+    effort = Effort(config.n_repetitions, options.exhaustive, options.extend)
+    is_cached = not (options.no_cache or config.options["no_cache"])
+    cache = internals.cache_folder(benchmark) / "tuning" if is_cached else None
+    parallel_config = options.parallel_config or config.options["parallel_config"]
     failures = []
-    with open_backend(
-        benchmark, parallel_config, request.n_jobs or config.options["n_jobs"]
-    ) as backend:
-        workers = Workers(backend, cache)
-        for problem, file in zip(targets, files, strict=True):
-            dataset, objective = (one.component.get_instance(**one.settings[0]) for one in problem)
+    with open_pool(benchmark, parallel_config, options.n_jobs or config.options["n_jobs"]) as pool:
+        workers = Workers(pool, cache)
+        for target, file in zip(targets, files, strict=True):
+            dataset, objective = (one.component.get_instance(**one.settings[0]) for one in target)
             try:
-                case = Case.load(dataset, objective, config.seed, config.options["max_runs"])
-                print(f"Tuning on {dataset}, with {_budget(config, case)}.", flush=True)
-                outcomes = tune(case, grids, effort, workers)
+                task = components.task_of(dataset, config.seed)
+                budget = objective.budget._replace(max_evaluations=config.options["max_runs"])
+                case = Case.of(task, objective.dtype, budget, config.seed, dataset)
+                print(f"Tuning on {dataset}, with {_budget(config, target[1])}.", flush=True)
+                outcomes = tune(case, grids, effort, workers, lambda one: tqdm.write(str(one)))
                 failures += [f"solver {one}" for one in outcomes if one.failed]
-                _write(request, config, problem, case, outcomes, file)
+                record = outputs.record(str(dataset), str(objective), outcomes)
+                _write(options, config, target, outcomes, as_csv(record), file)
             except InputError as error:
                 failures.append(f"dataset {dataset.name}: {error}")
     for failure in failures:
@@ -82,15 +87,15 @@ def _require_budget(config: Config, objective: Selection) -> None:
         raise InputError(f"{config.file}: objective: state max_time, max_calls or max-runs.")
 
 
-def _budget(config: Config, case: Case) -> str:
-    limits = {name: getattr(case.objective, name) for name in ("max_time", "max_calls")}
+def _budget(config: Config, objective: Selection) -> str:
+    limits = {name: objective.settings[0][name] for name in ("max_time", "max_calls")}
     limits["max-runs"] = config.stated.get("max_runs")
     return ", ".join(f"{name}={limit}" for name, limit in limits.items() if limit)
 
 
-def _output_files(request: Request, targets: list[Problem]) -> list[Path]:
+def _output_files(options: TuneOptions, targets: list[Target]) -> list[Path]:
     """One per problem, as a config cannot give each dataset its own settings."""
-    output = request.output or request.config.with_name(f"{request.config.stem}_best_params.yml")
+    output = options.output or options.config.with_name(f"{options.config.stem}_best_params.yml")
     if output.suffix not in (".yml", ".yaml"):
         raise InputError(f"--output {output} must end in .yml.")
     files = [output]
@@ -99,20 +104,20 @@ def _output_files(request: Request, targets: list[Problem]) -> list[Path]:
         names = (str([outputs.entry(one, one.settings[0]) for one in t[:shown]]) for t in targets)
         files = [output.with_stem(f"{output.stem}_{stem}") for stem in file_stems(names)]
     for file in files + [one.with_suffix(".csv") for one in files]:
-        if file.exists() and file.samefile(request.config):
+        if file.exists() and file.samefile(options.config):
             raise InputError(f"--output {file} is the grid itself.")
-        if file.exists() and not request.overwrite:
+        if file.exists() and not options.overwrite:
             raise InputError(f"{file} exists. Pass another --output, or --overwrite.")
     output.parent.mkdir(parents=True, exist_ok=True)
     return files
 
 
 def _write(
-    request: Request,
+    options: TuneOptions,
     config: Config,
-    problem: Problem,
-    case: Case,
+    target: Target,
     outcomes: list[Outcome],
+    record_text: str,
     file: Path,
 ) -> None:
     winners = [one for one in outcomes if one.winner is not None]
@@ -120,19 +125,19 @@ def _write(
         raise InputError(f"no solver has a best setting, so {file} was not written.")
     record = file.with_suffix(".csv")
     remarks = [
-        f"Written by: {request.command}",
-        f"Budget: {_budget(config, case)}",
+        f"Written by: {options.command}",
+        f"Budget: {_budget(config, target[1])}",
         f"Tuned with seed {config.seed} and {config.n_repetitions} repetitions.",
         f"The score of every setting is in {record.name}.",
     ]
-    options = {"n_repetitions": request.final_seeds, "output": file_stems([file.stem])[0]}
+    added = {"n_repetitions": options.final_seeds, "output": file_stems([file.stem])[0]}
     texts = {
-        file: outputs.best_params(config, problem, outcomes, remarks, **options),
-        record: as_csv(outputs.record(case, outcomes)),
+        file: outputs.best_params(config, target, outcomes, remarks, **added),
+        record: record_text,
     }
     for path, text in texts.items():
-        with path.open("w" if request.overwrite else "x", encoding="utf-8") as stream:
+        with path.open("w" if options.overwrite else "x", encoding="utf-8") as stream:
             stream.write(text)
     if any(one.remark for one in winners):
-        print(f"To look past an edge, add --extend {request.extend + 2} --overwrite.")
+        print(f"To look past an edge, add --extend {options.extend + 2} --overwrite.")
     print(f"Wrote {file} and {record}.\nNext: benchopt run . --config {shlex.quote(str(file))}")

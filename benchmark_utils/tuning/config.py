@@ -1,7 +1,7 @@
 """Read a grid from a `benchopt run` config, with benchopt's own parser."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import click
 import yaml
-from benchopt.cli.main import _get_run_args, run
-from benchopt.utils.dynamic_modules import FailedImport
-from benchopt.utils.parametrized_name_mixin import is_file_selector, is_matched, product_param
 
+from benchmark_utils.bridge import internals
+from benchmark_utils.bridge.internals import is_file_selector, is_matched, product_param
 from benchmark_utils.parameters import CheckedParameters, InputError, integer
 
 MAX_SETTINGS = 100_000
@@ -58,12 +57,11 @@ def read_config(file: Path) -> Config:
     if not isinstance(stated, dict):
         raise InputError(f"{file} is not a config: it needs the keys `dataset` and `solver`.")
     stated = {str(key): value for key, value in stated.items()}
-    with run.make_context("run", []) as context:
-        options = {key: value for key, value in context.params.items() if key != "config_file"}
+    with internals.run_options() as (options, set_option):
         config = Config(file, {key.replace("-", "_"): stated[key] for key in stated}, options)
         for key, value in stated.items():
             with config.blaming(key):
-                _get_run_args(options, {key: value})
+                set_option(key, value)
     for key, rule in (
         ("n_repetitions", integer(1)),
         ("max_runs", integer(1)),
@@ -79,11 +77,9 @@ def read_config(file: Path) -> Config:
 
 def problems(config: Config, benchmark: Any) -> list[tuple[Selection, Selection]]:
     """Every (dataset, objective), each with one setting."""
-    datasets = _select(
-        config, "dataset", config.options["dataset"], benchmark.check_dataset_patterns
-    )
+    datasets = _select(config, benchmark, "dataset", config.options["dataset"])
     entries = config.options["objective"] or ["all"]
-    objectives = _select(config, "objective", entries, benchmark.check_objective_filters)
+    objectives = _select(config, benchmark, "objective", entries)
     singles = (
         [one._replace(settings=[setting]) for one in selections for setting in one.settings]
         for selections in (datasets, objectives)
@@ -101,16 +97,14 @@ def solvers(config: Config, benchmark: Any, chosen: Sequence[str] = ()) -> list[
             if "[" not in name and is_matched(_name_in(entry), [name])
         ]
         entries += own or [name]
-    return _select(config, "solver", entries, benchmark.check_solver_patterns)
+    return _select(config, benchmark, "solver", entries)
 
 
 def _name_in(entry: Any) -> str:
     return str(next(iter(entry), "") if isinstance(entry, dict) else entry).split("[")[0]
 
 
-def _select(
-    config: Config, kind: str, entries: Sequence[Any], parse: Callable[[list[Any]], Any]
-) -> list[Selection]:
+def _select(config: Config, benchmark: Any, kind: str, entries: Sequence[Any]) -> list[Selection]:
     if not entries or list(entries) == [None]:
         raise InputError(f"{config.file}: `{kind}` is missing or empty, so there is no grid.")
     selections: dict[Any, Selection] = {}
@@ -122,16 +116,16 @@ def _select(
             ):
                 raise ValueError("write Name, Name[a=[1,2]] or Name: {a: [1, 2]}.")
             file = _name_in(entry) if is_file_selector(entry) else None
-            for component, grid in parse([entry]):
+            for component, grid in internals.pattern_parser(benchmark, kind)([entry]):
                 selection = selections.setdefault(component.name, Selection(component, file, []))
-                if not isinstance(component, FailedImport):
-                    selection.settings.extend(_expand(component, grid))
+                if (error := internals.import_error(component)) is None:
+                    selection.settings.extend(expand(component, grid))
                 elif kind != "solver":  # A solver that fails must not stop the others.
-                    raise ValueError(f"it cannot be imported: {component._exc!r}")
+                    raise ValueError(f"it cannot be imported: {error!r}")
     return [one._replace(settings=distinct(one.settings)) for one in selections.values()]
 
 
-def _expand(component: Any, grid: dict[str, Any]) -> Iterator[Setting]:
+def expand(component: Any, grid: dict[str, Any]) -> Iterator[Setting]:
     axes = {name: values for name, values in grid.items() if isinstance(values, list | tuple)}
     for name, values in axes.items():
         if not values:

@@ -7,7 +7,6 @@ import pandas as pd
 import yaml
 
 from benchmark_utils.tuning.config import Config, Selection, Setting
-from benchmark_utils.tuning.jobs import Case
 from benchmark_utils.tuning.search import FULL, Search
 from benchmark_utils.tuning.tuner import Outcome
 
@@ -65,12 +64,12 @@ def entry(selection: Selection, setting: Setting, varying: list[str] | tuple[()]
     return f"{selection.file}[{listed}]" if stated else selection.file
 
 
-def record(case: Case, outcomes: list[Outcome]) -> pd.DataFrame:
+def record(dataset_name: str, objective_name: str, outcomes: list[Outcome]) -> pd.DataFrame:
     rows = [
         {
             "format": RECORD_FORMAT,
-            "dataset_name": str(case.dataset),
-            "objective_name": str(case.objective),
+            "dataset_name": dataset_name,
+            "objective_name": objective_name,
             "solver": outcome.solver.component.name,
             "setting": json.dumps(setting, default=str),
             **_scores(outcome.search, index, index == outcome.winner),
@@ -87,11 +86,11 @@ def _scores(search: Search, setting: int, is_winner: bool) -> dict[str, Any]:
     if level is None:
         return {"status": "not run"}
     keys = ((setting, seed, level) for seed in search.seeds)
-    points = [search.points[key] for key in keys if key in search.points]
-    values = pd.Series([point.value for point in points])
+    checkpoints = [search.checkpoints[key] for key in keys if key in search.checkpoints]
+    values = pd.Series([checkpoint.value for checkpoint in checkpoints])
     if is_winner:
         status = "best"
-    elif 2 * sum(point.diverged for point in points) >= len(points):
+    elif 2 * sum(checkpoint.diverged for checkpoint in checkpoints) >= len(checkpoints):
         status = "diverged"
     else:
         status = "finished" if level == FULL else "dropped"
@@ -99,7 +98,7 @@ def _scores(search: Search, setting: int, is_winner: bool) -> dict[str, Any]:
         "status": status,
         "score": values.median(),
         "budget_fraction": 0.5**level,
-        "iterations": points[0].iterations,
-        "oracle_calls": points[0].oracle_calls,
+        "iterations": checkpoints[0].iterations,
+        "oracle_calls": checkpoints[0].oracle_calls,
         "values": " ".join(f"{value:.10g}" for value in values),
     }

@@ -23,7 +23,9 @@ N_STARTS, N_RIVALS, SMALL_GRID = 2, 4, 4
 MARGIN = 0.05
 
 
-class Point(NamedTuple):
+class Checkpoint(NamedTuple):
+    """A run of one setting on one seed, at one level of the budget."""
+
     value: float
     iterations: int
     oracle_calls: int
@@ -31,8 +33,8 @@ class Point(NamedTuple):
     is_random: bool
 
 
-# (settings, seeds, levels) -> the point of each (setting, seed, level).
-Measure = Callable[[list[tuple[int, int]], tuple[int, ...]], dict[tuple[int, int, int], Point]]
+# (settings, seeds, levels) -> the checkpoint of each (setting, seed, level).
+Measure = Callable[[list[tuple[int, int]], tuple[int, ...]], dict[tuple[int, int, int], Checkpoint]]
 
 
 def expected_cost(n_settings: int, n_seeds: int, exhaustive: bool) -> float:
@@ -47,7 +49,7 @@ class Search:
         self, grid: Grid, n_seeds: int, measure: Measure, start: float, dtype: str
     ) -> None:
         self.grid, self.seeds = grid, range(n_seeds)
-        self.points: dict[tuple[int, int, int], Point] = {}
+        self.checkpoints: dict[tuple[int, int, int], Checkpoint] = {}
         self._measure, self._start, self._dtype = measure, start, dtype
 
     def find(self, exhaustive: bool = False, max_extensions: int = 0) -> int | None:
@@ -75,11 +77,11 @@ class Search:
         return float(np.median([self._value(setting, seed) for seed in self.seeds]))
 
     def is_scored(self, setting: int) -> bool:
-        return all((setting, seed, FULL) in self.points for seed in self.seeds)
+        return all((setting, seed, FULL) in self.checkpoints for seed in self.seeds)
 
     def furthest_level(self, setting: int) -> int | None:
         levels = range(SCREEN + 1)
-        return next((level for level in levels if (setting, 0, level) in self.points), None)
+        return next((level for level in levels if (setting, 0, level) in self.checkpoints), None)
 
     def _starts(self) -> list[int]:
         settings = list(range(len(self.grid)))
@@ -94,8 +96,10 @@ class Search:
 
     def _is_stable(self, setting: int) -> bool:
         """A median forgives a few diverged seeds, but on new seeds they may be the majority."""
-        points = (self.points.get((setting, seed, FULL)) for seed in self.seeds)
-        return all(point.value < math.inf for point in points if point is not None)
+        checkpoints = (self.checkpoints.get((setting, seed, FULL)) for seed in self.seeds)
+        return all(
+            checkpoint.value < math.inf for checkpoint in checkpoints if checkpoint is not None
+        )
 
     def _climb(self) -> int | None:
         """None if no setting is stable."""
@@ -183,7 +187,7 @@ class Search:
         return max(forecast, value * (value / earlier) ** n_more) if value > 0 else forecast
 
     def _value(self, setting: int, seed: int = 0, level: int = FULL) -> float:
-        return self.points[setting, seed, level].value
+        return self.checkpoints[setting, seed, level].value
 
     def _best(self, settings: Sequence[int], seeds: Sequence[int]) -> int:
         def scores(settings: Sequence[int], level: int) -> list[float]:
@@ -203,18 +207,18 @@ class Search:
                 if not self._known(one, seed, level)
             ]
             if runs:
-                points = self._measure(runs, (level + 1, level) if level else (level,))
-                for key, point in points.items():
-                    self.points.setdefault(key, point)
+                checkpoints = self._measure(runs, (level + 1, level) if level else (level,))
+                for key, checkpoint in checkpoints.items():
+                    self.checkpoints.setdefault(key, checkpoint)
 
     def _known(self, setting: int, seed: int, level: int) -> bool:
-        """Whether the point is there, after deducing it from the others if possible."""
+        """Whether the checkpoint is there, after deducing it from the others if possible."""
         key = setting, seed, level
-        first = self.points.get((setting, 0, level))
+        first = self.checkpoints.get((setting, 0, level))
         if first is not None and not first.is_random:
-            self.points.setdefault(key, first)
+            self.checkpoints.setdefault(key, first)
         for earlier in range(level + 1, SCREEN + 2):
-            point = self.points.get((setting, seed, earlier))
-            if point is not None and point.diverged:
-                self.points.setdefault(key, point)
-        return key in self.points
+            checkpoint = self.checkpoints.get((setting, seed, earlier))
+            if checkpoint is not None and checkpoint.diverged:
+                self.checkpoints.setdefault(key, checkpoint)
+        return key in self.checkpoints

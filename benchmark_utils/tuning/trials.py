@@ -8,18 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmark_utils.engine.run import MAX_ITERATIONS
-from benchmark_utils.stochastic_jax_solver import geometric_interval
+from benchmark_utils.engine.budget import Budget, next_evaluation
+from benchmark_utils.engine.solving import SkipError, uses_engine
 from benchmark_utils.tuning import jobs
 from benchmark_utils.tuning.config import Selection, Setting, distinct, identity
 from benchmark_utils.tuning.grid import Grid
-from benchmark_utils.tuning.jobs import Case, Limit, Traits
-from benchmark_utils.tuning.search import Point
-from benchmark_utils.tuning.workers import Order, Workers
-
-
-class SkipError(Exception):
-    """The solver does not apply to the problem."""
+from benchmark_utils.tuning.jobs import Case, Traits
+from benchmark_utils.tuning.search import Checkpoint
+from benchmark_utils.tuning.workers import Job, Workers
 
 
 def grid_and_seeds(solver: Selection, n_repetitions: int) -> tuple[Grid, list[tuple[int, Setting]]]:
@@ -51,41 +47,42 @@ class Trials:
 
     def measure(
         self, runs: list[tuple[int, int]], levels: tuple[int, ...]
-    ) -> dict[tuple[int, int, int], Point]:
+    ) -> dict[tuple[int, int, int], Checkpoint]:
         self._prepare([self.grid.settings[index] for index, _ in runs])
         groups: dict[tuple[str, int], list[int]] = defaultdict(list)
-        points: dict[tuple[int, int, int], Point] = {}
+        checkpoints: dict[tuple[int, int, int], Checkpoint] = {}
         for index, seed in runs:
             setting = self.grid.settings[index]
             if self._traits_of(setting).skip_reason is None:
                 groups[self._group(setting), seed].append(index)
             else:
-                points |= {
-                    (index, seed, level): Point(math.inf, 0, 0, True, False) for level in levels
+                checkpoints |= {
+                    (index, seed, level): Checkpoint(math.inf, 0, 0, True, False)
+                    for level in levels
                 }
         batches = [
             (batch, seed) for (_, seed), group in groups.items() for batch in self._split(group)
         ]
-        results = self._run([self._order(batch, seed, levels) for batch, seed in batches])
+        results = self._run([self._job(batch, seed, levels) for batch, seed in batches])
         for (batch, seed), result in zip(batches, results, strict=True):
             for level, by_setting in zip(levels, result, strict=True):
-                points |= {
-                    (i, seed, level): Point(*p) for i, p in zip(batch, by_setting, strict=True)
+                checkpoints |= {
+                    (i, seed, level): Checkpoint(*p) for i, p in zip(batch, by_setting, strict=True)
                 }
-        return points
+        return checkpoints
 
     def _prepare(self, settings: list[Setting]) -> None:
         """Ask once per shape what can be batched, and once per group how fast it is."""
         shapes = {_shape(one): one for one in reversed(settings) if _shape(one) not in self._traits}
-        orders = [
-            Order(partial(jobs.traits, self._case, self._instance(one))) for one in shapes.values()
+        requests = [
+            Job(partial(jobs.traits, self._case, self._instance(one))) for one in shapes.values()
         ]
         self._traits |= {
-            shape: Traits(*row) for shape, row in zip(shapes, self._run(orders), strict=True)
+            shape: Traits(*row) for shape, row in zip(shapes, self._run(requests), strict=True)
         }
         if all(traits.skip_reason for traits in self._traits.values()):
             raise SkipError(self._traits_of(settings[0]).skip_reason)
-        seconds = self._case.objective.budget.max_time
+        seconds = self._case.budget.max_time
         untimed = {
             self._group(one): one
             for one in reversed(settings)
@@ -93,14 +90,14 @@ class Trials:
             and self._traits_of(one).batched
             and self._group(one) not in self._timed_iterations
         }
-        orders = [
-            Order(
+        requests = [
+            Job(
                 partial(jobs.iterations_in, self._case, self._instance(one), seconds),
                 reads_clock=True,
             )
             for one in untimed.values()
         ]
-        self._timed_iterations |= zip(untimed, self._run(orders), strict=True)
+        self._timed_iterations |= zip(untimed, self._run(requests), strict=True)
 
     def _split(self, group: list[int]) -> list[list[int]]:
         traits = self._traits_of(self.grid.settings[group[0]])
@@ -109,30 +106,32 @@ class Trials:
             n_batches = len(group)
         return [part.tolist() for part in np.array_split(group, n_batches)]
 
-    def _order(self, batch: list[int], seed: int, levels: tuple[int, ...]) -> Order:
+    def _job(self, batch: list[int], seed: int, levels: tuple[int, ...]) -> Job:
         settings = [self.grid.settings[index] for index in batch]
         repetition, state = self.seeds[seed]
         common = self._case, self._instance(settings[0] | state), repetition
         limit = self._limit(settings[0])
-        if hasattr(self._solver, "create_run"):
+        if uses_engine(self._solver):
             names = self._traits_of(settings[0]).batched if len(batch) > 1 else ()
             columns = {name: [setting[name] for setting in settings] for name in names}
-            job = partial(jobs.engine_points, *common, columns, limit, levels)
+            call = partial(jobs.engine_checkpoints, *common, columns, limit, levels)
         else:
-            job = partial(jobs.plain_points, *common, levels)
-        return Order(job, len(batch) * 0.5 ** levels[-1], reads_clock=limit.seconds < math.inf)
+            call = partial(jobs.own_loop_checkpoints, *common, levels)
+        return Job(call, len(batch) * 0.5 ** levels[-1], reads_clock=limit.max_time < math.inf)
 
-    def _limit(self, setting: Setting) -> Limit:
+    def _limit(self, setting: Setting) -> Budget:
         """What `benchopt run` allows, with seconds as iterations where their cost is steady."""
-        iterations = 0
-        for _ in range(self._case.max_runs):
-            iterations += setting.get("eval_freq") or geometric_interval(iterations)
-            if iterations >= MAX_ITERATIONS:
-                break
-        limit = Limit(min(iterations, MAX_ITERATIONS), *self._case.objective.budget)
+        budget, iterations, n_evaluations = self._case.budget, 0, 0
+        if budget.max_evaluations < math.inf:
+            while n_evaluations < budget.max_evaluations and iterations < budget.max_iterations:
+                iterations = next_evaluation(iterations, setting.get("eval_freq"))
+                n_evaluations += 1
+            budget = budget._replace(max_iterations=min(iterations, budget.max_iterations))
         if (timed := self._timed_iterations.get(self._group(setting))) is not None:
-            return limit._replace(iterations=min(limit.iterations, timed), seconds=math.inf)
-        return limit
+            return budget._replace(
+                max_iterations=min(budget.max_iterations, timed), max_time=math.inf
+            )
+        return budget
 
     def _traits_of(self, setting: Setting) -> Traits:
         return self._traits[_shape(setting)]

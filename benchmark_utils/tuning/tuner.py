@@ -1,22 +1,22 @@
 """Tune the solvers of a config on one problem, side by side."""
 
-import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchopt.utils.dynamic_modules import FailedImport
-from tqdm import tqdm
-
-from benchmark_utils.checks.report import describe
+from benchmark_utils.bridge import internals
+from benchmark_utils.checks.verdicts import describe
+from benchmark_utils.engine.progress import new_bar
+from benchmark_utils.engine.solving import SkipError
 from benchmark_utils.tuning import jobs
 from benchmark_utils.tuning.config import Selection
 from benchmark_utils.tuning.jobs import Case
 from benchmark_utils.tuning.search import Search, expected_cost
-from benchmark_utils.tuning.trials import SkipError, Trials, grid_and_seeds
-from benchmark_utils.tuning.workers import Order, Workers
+from benchmark_utils.tuning.trials import Trials, grid_and_seeds
+from benchmark_utils.tuning.workers import Job, Workers
 
 
 class Effort(NamedTuple):
@@ -47,15 +47,9 @@ class Outcome(NamedTuple):
 class Progress:
     """In full runs. A search adapts as it goes, so each solver's total is an estimate."""
 
-    def __init__(self, expected: dict[str, float]) -> None:
+    def __init__(self, expected: dict[str, float], is_shown: bool) -> None:
         self._left, self._lock = dict(expected), threading.Lock()
-        self.bar = tqdm(
-            total=sum(expected.values()),
-            bar_format="{percentage:3.0f}% |{bar}| {elapsed} spent, about {remaining} left",
-            smoothing=0,
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-            leave=False,
-        )
+        self.bar = new_bar("Tuning", sum(expected.values()), is_shown)
 
     def advance(self, name: str, cost: float, is_free: bool) -> None:
         """Work that took no time must not make the rest look quick."""
@@ -67,23 +61,31 @@ class Progress:
             self.bar.update(spent)
 
 
-def tune(case: Case, solvers: list[Selection], effort: Effort, workers: Workers) -> list[Outcome]:
-    [start] = workers.run([Order(partial(jobs.start_value, case))], lambda *_: None)
+def tune(
+    case: Case,
+    solvers: list[Selection],
+    effort: Effort,
+    workers: Workers,
+    announce: Callable[[Outcome], None] = lambda _: None,
+    shows_progress: bool = True,
+) -> list[Outcome]:
+    """`announce` gets each solver's outcome as soon as it is known."""
+    [start] = workers.run([Job(partial(jobs.start_value, case))], lambda *_: None)
     expected = {}
     for solver in solvers:
         grid, seeds = grid_and_seeds(solver, effort.n_repetitions)
         expected[solver.component.name] = expected_cost(len(grid), len(seeds), effort.exhaustive)
-    progress = Progress(expected)
+    progress = Progress(expected, shows_progress)
 
     def tune_one(solver: Selection) -> Outcome:
         name = solver.component.name
         trials = Trials(
             case, solver, effort.n_repetitions, workers, partial(progress.advance, name)
         )
-        search = Search(trials.grid, len(trials.seeds), trials.measure, start, case.objective.dtype)
+        search = Search(trials.grid, len(trials.seeds), trials.measure, start, case.dtype)
         outcome = _outcome(solver, search, effort)
         progress.advance(name, expected[name], is_free=True)
-        tqdm.write(str(outcome))
+        announce(outcome)
         return outcome
 
     # More searches than workers, so that none idles while a search waits for its last job.
@@ -91,12 +93,13 @@ def tune(case: Case, solvers: list[Selection], effort: Effort, workers: Workers)
     try:
         return list(searches.map(tune_one, solvers))
     finally:
+        searches.shutdown(wait=False)
         progress.bar.close()
 
 
 def _outcome(solver: Selection, search: Search, effort: Effort) -> Outcome:
-    if isinstance(solver.component, FailedImport):
-        cause = describe(solver.component._exc, Path(solver.file or ""))
+    if (import_error := internals.import_error(solver.component)) is not None:
+        cause = describe(import_error, Path(solver.file or ""))
         return Outcome(solver, remark=f"it cannot be imported. {cause}", failed=True)
     try:
         winner = search.find(effort.exhaustive, effort.max_extensions)
@@ -104,7 +107,7 @@ def _outcome(solver: Selection, search: Search, effort: Effort) -> Outcome:
         return Outcome(solver, remark=str(reason))
     except Exception as error:  # A lost worker too: the other solvers keep their results.
         return Outcome(
-            solver, search, remark=describe(error, solver.component._module_filename), failed=True
+            solver, search, remark=describe(error, internals.file_of(solver.component)), failed=True
         )
     if winner is None:
         remark = "every setting of its grid diverged; add smaller steps."

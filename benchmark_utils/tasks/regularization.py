@@ -6,10 +6,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmark_utils.problems.classification import error_rates, linear_model, mean_losses
 from benchmark_utils.problems.problem import Problem
 from benchmark_utils.problems.splits import Splits
 from benchmark_utils.problems.task import Task
+from benchmark_utils.tasks.catalogue import Choices
+from benchmark_utils.tasks.models.classification import (
+    error_rates,
+    has_one_output,
+    linear_model,
+    mean_losses,
+)
+
+DEFAULTS: dict[str, dict[str, float]] = {"regularization": {}}
+TAKES_REAL_TARGETS = True
+
+
+def from_splits(splits: Splits, choices: Choices, rng: np.random.Generator) -> Task:
+    binary = has_one_output(splits, choices.model)
+    return regularization_task(splits, binary, rng if choices.random_start else None)
 
 
 def penalty(z: jax.Array, x: jax.Array) -> jax.Array:
@@ -27,4 +41,8 @@ def regularization_task(splits: Splits, binary: bool, rng: np.random.Generator |
     functions = mean_losses(splits, model)
     inner = replace(functions["train"], penalty=penalty)
     problem = Problem(inner, functions["validation"], z, x, outer_bounds=(-15.0, 5.0))
-    return Task(problem, strongly_convex=True, averages=error_rates(functions))
+    if splits.has_real_targets:
+        averages = {f"{name}_loss": functions[name] for name in functions if name != "validation"}
+    else:
+        averages = error_rates(functions)
+    return Task(problem, strongly_convex=True, averages=averages)

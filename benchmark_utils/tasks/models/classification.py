@@ -1,6 +1,6 @@
-"""Losses and error rates of a classifier, shared by the tasks.
+"""Losses and error rates of a classifier or a regression, shared by the tasks.
 
-Scores have the samples last: shape (samples,) if binary, else (classes, samples).
+Scores have the samples last: shape (samples,) for one output, else (classes, samples).
 """
 
 from collections.abc import Callable
@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from benchmark_utils.problems.features import Reader, Scaler, store
 from benchmark_utils.problems.problem import FiniteSum, PyTree, with_constants
 from benchmark_utils.problems.splits import Splits
+from benchmark_utils.tasks.models.features import Reader, Scaler, store
 
 Scores = Callable[[PyTree, PyTree, jax.Array], jax.Array]
-Batch = tuple[jax.Array, jax.Array]
+LabelledBatch = tuple[jax.Array, jax.Array]
 
 SPARSE_BLOCK_SIZE = 2048
 
@@ -35,6 +35,11 @@ def linear_scores(reader: Reader, z: jax.Array, _: PyTree, features: jax.Array) 
     return reader.product(z, features)
 
 
+def has_one_output(splits: Splits, model: str) -> bool:
+    """The model "linear" is logistic for two classes, and softmax regression for more."""
+    return splits.has_real_targets or (model != "multiclass" and splits.n_classes == 2)
+
+
 def linear_model(splits: Splits, binary: bool) -> tuple[Model, np.ndarray]:
     """The model, and its weights at zero."""
     shape = (splits.n_features,) if binary else (splits.n_classes, splits.n_features)
@@ -50,7 +55,7 @@ def softplus(t: jax.Array) -> jax.Array:
 softplus.defjvps(lambda tangent, _, t: jax.nn.sigmoid(t) * tangent)
 
 
-def losses(scores: Scores, z: PyTree, x: PyTree, batch: Batch) -> jax.Array:
+def losses(scores: Scores, z: PyTree, x: PyTree, batch: LabelledBatch) -> jax.Array:
     features, labels = batch
     logits = scores(z, x, features)
     if logits.ndim == 1:
@@ -60,15 +65,21 @@ def losses(scores: Scores, z: PyTree, x: PyTree, batch: Batch) -> jax.Array:
     return jnp.log(jnp.exp(logits).sum(0)) - jnp.where(is_label, logits, 0).sum(0)
 
 
-def mistakes(scores: Scores, z: PyTree, x: PyTree, batch: Batch) -> jax.Array:
+def mistakes(scores: Scores, z: PyTree, x: PyTree, batch: LabelledBatch) -> jax.Array:
     features, labels = batch
     logits = scores(z, x, features)
     predictions = logits > 0 if logits.ndim == 1 else logits.argmax(0)
     return (predictions.astype(labels.dtype) != labels).astype(logits.dtype)
 
 
+def squared_errors(scores: Scores, z: PyTree, x: PyTree, batch: LabelledBatch) -> jax.Array:
+    features, targets = batch
+    return (scores(z, x, features) - targets) ** 2 / 2
+
+
 def mean_losses(splits: Splits, model: Model) -> dict[str, FiniteSum]:
     """The mean loss on each split."""
+    loss, dtype = (squared_errors, float) if splits.has_real_targets else (losses, np.int32)
     train = splits.train.features
     scaler = Scaler.fit(train, model.scale_per_feature) if splits.standardise else None
     block_size = model.block_size if isinstance(train, np.ndarray) else SPARSE_BLOCK_SIZE
@@ -76,8 +87,8 @@ def mean_losses(splits: Splits, model: Model) -> dict[str, FiniteSum]:
     for name, part in splits.parts.items():
         reader, features = store(part.features, scaler, model.samples_last)
         functions[name] = FiniteSum(
-            with_constants(losses, with_constants(model.scores, reader)),
-            (features, part.labels.astype(np.int32)),
+            with_constants(loss, with_constants(model.scores, reader)),
+            (features, part.labels.astype(dtype)),
             batched=True,
             sample_axis=reader.sample_axis,
             block_size=block_size,

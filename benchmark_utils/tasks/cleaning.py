@@ -5,14 +5,42 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from benchmark_utils.problems import classification
-from benchmark_utils.problems.classification import Batch, Model, Scores
+from benchmark_utils.parameters import NONE, POSITIVE, PROBABILITY, InputError, integer
 from benchmark_utils.problems.problem import Problem, PyTree, with_constants
 from benchmark_utils.problems.splits import Splits
 from benchmark_utils.problems.task import Metrics, Task
+from benchmark_utils.tasks.catalogue import Choices
+from benchmark_utils.tasks.models import classification, networks
+from benchmark_utils.tasks.models.classification import LabelledBatch, Model, Scores
+
+PARAMETERS = {"ratio": 0.5, "reg": None, "width": None}
+RULES = {"ratio": PROBABILITY, "reg": POSITIVE | NONE, "width": integer(1) | NONE}
+DEFAULTS = {
+    "cleaning": {"ratio": None, "reg": 1e-3},
+    "cnn cleaning": {"ratio": None, "reg": 1e-3, "width": 8},
+}
 
 
-def weighted_losses(scores: Scores, z: PyTree, x: jax.Array, batch: Batch) -> jax.Array:
+def from_splits(
+    splits: Splits,
+    choices: Choices,
+    rng: np.random.Generator,
+    ratio: float,
+    reg: float,
+    width: int = 0,
+) -> Task:
+    if choices.model != "cnn":
+        is_binary = classification.has_one_output(splits, choices.model)
+        model, z = classification.linear_model(splits, is_binary)
+    elif splits.are_images:
+        # The weights get a generator of their own, so that all models see the same wrong labels.
+        model, z = networks.cnn_model(splits, width, rng.spawn(1)[0])
+    else:
+        raise InputError("model='cnn' is not allowed; it needs images, as in mnist or digits.")
+    return cleaning_task(splits, model, z, ratio, reg, rng)
+
+
+def weighted_losses(scores: Scores, z: PyTree, x: jax.Array, batch: LabelledBatch) -> jax.Array:
     return jax.nn.sigmoid(x) * classification.losses(scores, z, None, batch)
 
 

@@ -58,7 +58,11 @@ def _without_repeats(equations: list[JaxprEqn]) -> tuple[list[JaxprEqn], dict[Va
 
 
 def _merged(equations: list[JaxprEqn]) -> list[JaxprEqn]:
-    """Products behind equally many others cannot depend on each other, so they can merge."""
+    """Stack the products that have the same right factor and the same depth.
+
+    A value's depth is the longest chain of products that leads to it. Two products of equal depth
+    cannot need each other's result, so they can be done at once.
+    """
     depths: dict[Var, int] = {}
     groups: dict[tuple[int, bool, Hashable], list[JaxprEqn]] = defaultdict(list)
     for equation in equations:

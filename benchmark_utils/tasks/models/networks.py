@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmark_utils.problems.classification import Model
-from benchmark_utils.problems.features import Reader
 from benchmark_utils.problems.problem import PyTree
 from benchmark_utils.problems.splits import Splits
+from benchmark_utils.tasks.models.classification import Model
+from benchmark_utils.tasks.models.features import Reader
 
 Layer = dict[str, jax.Array]
 KERNEL, STRIDE = 4, 2

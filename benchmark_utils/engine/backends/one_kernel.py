@@ -16,6 +16,8 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
+from benchmark_utils.problems.problem import is_key
+
 MAX_ENTRIES = 2**17
 # Library fusions cannot run inside the kernel.
 OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
@@ -34,9 +36,10 @@ WHEN_SMALL = frozenset(
 
 
 def suits(program: Jaxpr) -> bool:
-    # An empty argument cannot be read, which `as_one_kernel` must do.
-    has_empty = any(0 in getattr(variable.aval, "shape", ()) for variable in program.invars)
-    return not has_empty and all(map(_suits, _equations(program)))
+    # `as_one_kernel` must read a number from every argument.
+    arguments: list[Any] = [variable.aval for variable in program.invars]
+    are_readable = not any(0 in argument.shape or is_key(argument) for argument in arguments)
+    return are_readable and all(map(_suits, _equations(program)))
 
 
 def as_one_kernel(function: Callable[..., tuple[Any, jax.Array]]) -> Callable[..., Any]:

@@ -1,0 +1,254 @@
+"""Every use of a part of benchopt that it does not document.
+
+They are as in benchopt 1.10, which is why `pyproject.toml` pins it. tests/test_bridge.py checks
+each. The functions that change benchopt do so for this benchmark's classes and folder alone.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import cache_from_source
+from pathlib import Path
+from typing import Any
+
+import benchopt.base
+import benchopt.benchmark
+from benchopt import BaseSolver
+from benchopt.benchmark import Benchmark
+from benchopt.parallel_backends import check_parallel_config
+from benchopt.results.parquet import unpack
+from benchopt.utils.dynamic_modules import FailedImport, _load_class_from_module, get_file_hash
+from benchopt.utils.parametrized_name_mixin import (
+    _extract_options,
+    is_file_selector,
+    is_matched,
+    product_param,
+)
+from benchopt.utils.run_context import RunContext
+
+__all__ = [
+    "check_parallel_config",
+    "is_file_selector",
+    "is_matched",
+    "product_param",
+    "unpack",
+]
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+# Opening a benchmark
+
+
+@contextmanager
+def running_benchmark() -> Iterator[Any]:
+    """This benchmark, as the one that benchopt takes its settings and data folders from."""
+    before = benchopt.benchmark.get_running_benchmark()
+    benchmark = Benchmark(ROOT, seed=0)
+    try:
+        yield benchmark
+    finally:
+        benchopt.benchmark._RUNNING_BENCHMARK = before or benchmark
+
+
+def before_opening(callback: Callable[[Path], None]) -> None:
+    """Call this with the folder of any benchmark whose `benchmark_utils` benchopt will import."""
+    original = Benchmark.set_benchmark_module
+
+    def set_benchmark_module(benchmark: Any) -> None:
+        callback(benchmark.benchmark_dir)
+        original(benchmark)
+
+    Benchmark.set_benchmark_module = set_benchmark_module
+
+
+def in_worker(payload: bytes) -> Callable[[], Any]:
+    """A function that opens this benchmark, so that it can then unpickle and call `payload`."""
+    folder = str(ROOT)
+
+    def job() -> Any:
+        import pickle
+
+        from benchopt.benchmark import Benchmark
+
+        Benchmark(folder)
+        return pickle.loads(payload)()
+
+    return job
+
+
+# Components
+
+
+def load_class(file: Path, kind: str) -> Any:
+    """The class named `kind` in the file. If the import fails, `import_error` tells why."""
+    return _load_class_from_module(ROOT, file, kind)
+
+
+def unload(component: Any) -> None:
+    """Make the next `load_class` read the component's file again."""
+    sys.modules.pop(component.__module__, None)
+    # Python takes bytecode for current if the size and the second of the last edit are the same.
+    Path(cache_from_source(str(file_of(component)))).unlink(missing_ok=True)
+
+
+def import_error(component: Any) -> BaseException | None:
+    return component._exc if isinstance(component, FailedImport) else None
+
+
+def file_of(component: Any) -> Path:
+    """An empty path for a class that has no file, as in a notebook."""
+    return Path(getattr(component, "_module_filename", ""))
+
+
+def parent_hashes(component: type) -> list[str]:
+    """Of the files that it inherits from, as they are now. The shared code has its own digest."""
+    shared = {"benchopt", "benchmark_utils", *sys.stdlib_module_names}
+    names = [base.__module__ for base in component.__mro__[1:]]
+    modules = [sys.modules.get(name) for name in names if name.partition(".")[0] not in shared]
+    files = [Path(getattr(module, "__file__", None) or "") for module in modules]
+    return [get_file_hash(file) for file in files if file.is_file()]
+
+
+def code_hashes(component: type) -> list[str]:
+    """Of its own file as it was when loaded, and of those that it inherits from."""
+    return [getattr(component, "_file_hash", ""), *parent_hashes(component)]
+
+
+def parameters_of(instance: Any) -> dict[str, Any]:
+    return dict(instance._parameters)
+
+
+def split_name(text: str) -> tuple[str, dict[str, Any]]:
+    """ "Name[a=1]" as ("Name", {"a": 1}), by the rules of benchopt's command line."""
+    name, unnamed, parameters = _extract_options(text)
+    if unnamed:
+        raise ValueError("each value in brackets needs a name, as in SOBA[step_size=0.1].")
+    return name, parameters
+
+
+def give_seed(instance: Any, seed: int, repetition: int, dataset: str) -> None:
+    """Make `get_seed` answer as in this repetition of `benchopt run --seed`."""
+    context = RunContext(None, False, str(seed), "", dataset, str(instance), repetition)
+    context.attach(None, None, instance)
+
+
+def inherit_stopping(solver: Any, objective_class: type) -> Any:
+    """Give the solver the Objective's strategy and criterion if it has none. Returns its own."""
+    solver._inherit_stopping_criterion(objective_class)
+    return solver._stopping_criterion
+
+
+# What benchopt hashes for its cache
+
+
+class KeyedState:
+    """For a component whose cache key has `key_state` too, which reaches its copies in workers."""
+
+    key_state: dict[str, Any] = {}
+
+    def _get_state(self) -> dict[str, Any]:
+        return self.key_state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.key_state = state
+
+
+def add_parents_to_cache_key(solver_class: Any) -> None:
+    """benchopt hashes a solver's own file, and would miss an edit of one that it subclasses."""
+    solver_class._get_state = lambda solver: {"parents": parent_hashes(type(solver))}
+    solver_class.__setstate__ = lambda solver, state: None
+
+
+def never_cache_prepare(dataset_class: type) -> None:
+    """benchopt would say that the data is ready after its files are gone."""
+    original = benchopt.base._cached_prepare
+
+    def cached_prepare(benchmark: Any, dataset: Any, force: bool = False) -> Any:
+        if not isinstance(dataset, dataset_class):
+            return original(benchmark, dataset, force)
+
+        def prepare(**arguments: Any) -> None:
+            benchopt.base.BaseDataset._prepare(**arguments)
+
+        prepare.check_call_in_cache = lambda **_: False  # type: ignore[attr-defined]
+        return prepare
+
+    benchopt.base._cached_prepare = cached_prepare
+
+
+# Changes to benchopt's commands
+
+
+def before_each_run(objective_class: type, adopt: Callable[[Any, Any], None]) -> None:
+    """Call `adopt(objective, solver)` before benchopt calls any of the solver's methods."""
+    original = BaseSolver._set_objective
+
+    def set_objective(solver: Any, objective: Any) -> Any:
+        if isinstance(objective, objective_class):
+            adopt(objective, solver)
+        return original(solver, objective)
+
+    BaseSolver._set_objective = set_objective
+
+
+def show_own_plots_first(stock_plots: tuple[str, ...]) -> None:
+    """Order the plots here, not in config.yml: benchopt stores that list in each result file.
+
+    A page that it builds from the file alone, as after `benchopt publish`, would then be blank.
+    """
+    original = Benchmark._get_plots_classes
+
+    def plot_classes(benchmark: Any) -> list[Any]:
+        plots = original(benchmark)
+        if benchmark.benchmark_dir.resolve() != ROOT:
+            return list(plots)
+        stock = [plot for plot in plots if plot.__module__.startswith("benchopt.")]
+        own = [plot for plot in plots if plot not in stock]
+        return own + [plot for plot in stock if plot._get_name() in stock_plots]
+
+    Benchmark._get_plots_classes = plot_classes
+
+
+def add_to_archive(patterns: list[str]) -> None:
+    """`benchopt archive` has a fixed list, which it reads after it has loaded the Objective."""
+    if commands := sys.modules.get("benchopt.cli.helpers"):
+        commands.ARCHIVE_ELEMENTS[:] = dict.fromkeys([*commands.ARCHIVE_ELEMENTS, *patterns])
+
+
+# Configs and parallel backends
+
+
+@contextmanager
+def run_options() -> Iterator[tuple[dict[str, Any], Callable[[str, Any], None]]]:
+    """The default options of `benchopt run`, and a function that sets one as a config does."""
+    from benchopt.cli.main import _get_run_args, run
+
+    with run.make_context("run", []) as context:
+        options = {key: value for key, value in context.params.items() if key != "config_file"}
+        yield options, lambda key, value: _get_run_args(options, {key: value})
+
+
+def pattern_parser(benchmark: Any, kind: str) -> Callable[[list[Any]], Any]:
+    """From a config's entries to pairs of a class and its grid."""
+    suffix = "filters" if kind == "objective" else "patterns"
+    parser: Callable[[list[Any]], Any] = getattr(benchmark, f"check_{kind}_{suffix}")
+    return parser
+
+
+def cache_folder(benchmark: Any) -> Path:
+    return Path(benchmark.get_cache_location())
+
+
+def dask_client(config: dict[str, Any]) -> Any:
+    from benchopt.parallel_backends.dask_backend import check_dask_config
+
+    return check_dask_config(config)["client"]
+
+
+def slurm_executor(benchmark: Any, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """submitit's executor, and the config with the names that it uses."""
+    from benchopt.parallel_backends.slurm_executor import get_slurm_executor, merge_slurm_configs
+
+    config = merge_slurm_configs(config)
+    return get_slurm_executor(benchmark, config, timeout=None), config

@@ -1,0 +1,53 @@
+"""What a run may spend, and when it is evaluated on the way."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+MAX_ITERATIONS = 2**31 - 1
+DEFAULT_MAX_TIME = 10.0
+
+
+class Budget(NamedTuple):
+    """A run ends at the first of these limits. The evaluation of the start does not count."""
+
+    max_calls: float = math.inf
+    max_time: float = math.inf
+    max_iterations: int = MAX_ITERATIONS
+    max_evaluations: float = math.inf
+
+    @classmethod
+    def of(cls, **limits: Any) -> "Budget":
+        """None stands for no limit."""
+        return cls(**{name: limit for name, limit in limits.items() if limit is not None})
+
+    def halved(self, times: int) -> "Budget":
+        part, is_unlimited = 0.5**times, self.max_iterations == MAX_ITERATIONS
+        return self._replace(
+            max_calls=self.max_calls * part,
+            max_time=self.max_time * part,
+            max_iterations=math.ceil(self.max_iterations * (1 if is_unlimited else part)),
+        )
+
+    def spent(self, row: Mapping[str, Any]) -> dict[str, float]:
+        """The part of each limit that a run has used at this row of its curve."""
+        return {
+            "max_calls": row.get("oracle_calls", 0) / self.max_calls,
+            "max_time": row["time"] / self.max_time,
+            "max_iterations": row.get("iterations", 0) / self.max_iterations,
+        }
+
+    def progress(self, row: Mapping[str, Any]) -> float:
+        return min(1.0, max(self.spent(row).values()))
+
+    def stop_reason(self, row: Mapping[str, Any]) -> str | None:
+        if row["diverged"]:
+            return "diverged"
+        return next((name for name, part in self.spent(row).items() if part >= 1), None)
+
+
+def next_evaluation(iterations: int, eval_freq: int | None) -> int:
+    """Finer once a run is under way; benchopt's 100 points still cover the longest one."""
+    return iterations + (
+        eval_freq or max(1, math.ceil(iterations / (2 if iterations < 1000 else 4)))
+    )

@@ -1,0 +1,113 @@
+"""From what a solver reports to the rows of its curve, and to its result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from benchmark_utils.engine.budget import Budget
+from benchmark_utils.parameters import InputError
+from benchmark_utils.problems.evaluation import Evaluator
+from benchmark_utils.problems.problem import PyTree, is_key
+
+Row = dict[str, Any]
+# Columns that are added to a row after its metrics, here or by benchopt.
+LATER_COLUMNS = ("time", "backend", "stop_reason", "name")
+
+
+def measure(
+    evaluate: Evaluator,
+    inner_var: PyTree,
+    outer_var: PyTree,
+    diagnostics: Mapping[str, Any] | None = None,
+    **counters: Any,
+) -> Row:
+    """The metrics and counters of a solver's `get_result`, as Python numbers."""
+    metrics: Row = evaluate(inner_var, outer_var)
+    row = metrics | {
+        k: np.asarray(count).item() for k, count in counters.items() if k not in metrics
+    }
+    for name, number in (diagnostics or {}).items():
+        if name in row or name in LATER_COLUMNS:
+            raise InputError(f"diagnostics returns {name!r}, which is a column already; rename it.")
+        if np.size(number) != 1 or np.asarray(number).dtype.kind not in "biuf":
+            raise InputError(f"diagnostics must return numbers, but {name!r} is {number!r:.80}.")
+        row[name] = np.asarray(number).item()
+    return row
+
+
+def on_host(arrays: PyTree) -> PyTree:
+    """Copies in NumPy, which keep their precision and outlive the run's own memory."""
+    return jax.tree.map(lambda leaf: leaf.copy() if is_key(leaf) else np.array(leaf), arrays)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A finished run.
+
+    solver: its name and parameters.
+    z, x: the last iterates, as NumPy arrays in the structure of the start.
+    curve: one row per evaluation, with the columns of a result file less their prefix.
+    """
+
+    solver: str
+    z: PyTree
+    x: PyTree
+    curve: pd.DataFrame
+
+    @property
+    def value(self) -> float:
+        """The last `value` of the curve: what solvers are ranked by."""
+        return float(self.curve["value"].iloc[-1])
+
+    @property
+    def stop_reason(self) -> str:
+        """The limit that ended the run, or "diverged"."""
+        return str(self.curve["stop_reason"].iloc[-1])
+
+    def __repr__(self) -> str:
+        first, last = self.curve.iloc[0], self.curve.iloc[-1].to_dict()
+        return (
+            f"<Result of {self.solver}: value {first['value']:.6g} -> {self.value:.6g} after "
+            f"{describe_cost(last)}; stopped by {self.stop_reason}>"
+        )
+
+
+def describe_cost(row: Mapping[Any, Any]) -> str:
+    calls = f", {row['oracle_calls']:,} oracle calls" if "oracle_calls" in row else ""
+    return f"{row['iterations']:,} iterations{calls} and {row['time']:.2g} s"
+
+
+class Recorder:
+    """Builds a curve, and says when it is complete."""
+
+    def __init__(self, evaluate: Evaluator, budget: Budget) -> None:
+        self.rows: list[Row] = []
+        self._evaluate, self._budget = evaluate, budget
+
+    def record(self, reported: Mapping[str, Any], iterations: float, **columns: Any) -> Row:
+        """`reported` is what `get_result` returns; `columns` has the time."""
+        row = {"iterations": iterations} | measure(self._evaluate, **reported) | columns
+        self._iterates = on_host((reported["inner_var"], reported["outer_var"]))
+        self.rows.append(row)
+        return row
+
+    @property
+    def stop_reason(self) -> str | None:
+        is_full = len(self.rows) > self._budget.max_evaluations
+        return self._budget.stop_reason(self.rows[-1]) or ("max_evaluations" if is_full else None)
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        curve = pd.DataFrame(self.rows)
+        leading = [name for name in ("iterations", "oracle_calls", "time") if name in curve]
+        return curve[leading + [name for name in curve if name not in leading]]
+
+    def result(self, solver: str, otherwise: str = "the solver") -> Result:
+        """`otherwise` is the reason of a run that ended within its budget."""
+        reasons = [None] * (len(self.rows) - 1) + [self.stop_reason or otherwise]
+        z, x = self._iterates
+        return Result(solver, z, x, self.curve.assign(stop_reason=reasons))
