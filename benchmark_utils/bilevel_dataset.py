@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import pooch
 from benchopt import BaseDataset
 from benchopt.config import get_data_path
 
@@ -66,6 +65,8 @@ def data_folder(name: str) -> Path:
     """Where benchopt keeps this data, unless that is inside the installed package."""
     folder = Path(get_data_path(name))
     if internals.ROOT.parent.name == "bilevel_bench" and folder.is_relative_to(internals.ROOT):
+        import pooch  # Its import warns in a notebook that lacks widgets.
+
         return Path(pooch.os_cache("bilevel-bench"), name)
     return folder
 

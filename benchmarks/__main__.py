@@ -10,10 +10,10 @@ import click
 import jax
 import pandas as pd
 
-from benchmarks import commands, in_process, reports, tuning
+from benchmarks import commands, in_process, interface, reports, tuning
 
 SECTIONS = ["solvers", "settings", "scaling", "metrics", "limits", "commands", "target", "peer"]
-SECTIONS += ["tuning", "search", "report"]
+SECTIONS += ["tuning", "search", "report", "python"]
 
 
 @click.command(help=__doc__)
@@ -37,12 +37,12 @@ def main(sections: tuple[str, ...], peer: Path | None, peer_python: str) -> None
         "tuning": partial(tuning.wall_times, checkout),
         "search": tuning.search_quality,
         "report": reports.wall_times,
+        "python": interface.against_benchopt,
     }
     if checkout:
         measurements["peer"] = partial(commands.against_peer, checkout)
     elif "peer" in sections:
         raise click.UsageError("the section `peer` needs --peer.")
-    jax.config.update("jax_default_matmul_precision", "highest")
     click.echo(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
     for name in sections or measurements:
         measure = measurements[name]

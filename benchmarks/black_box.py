@@ -4,22 +4,32 @@ It imports nothing from this project, so that another environment's Python can r
 """
 
 import sys
+from collections.abc import Callable
+from runpy import run_module
 from typing import Any
 
 import jax
-from benchopt.callback import _Callback
-from benchopt.cli import benchopt
+from benchopt import BaseSolver
+
+
+def wait_in_callbacks(solver_class: Any) -> None:
+    original = solver_class.run
+
+    def run(solver: Any, callback: Callable[[], bool]) -> None:
+        def after_waiting() -> bool:
+            jax.block_until_ready(solver.get_result())
+            return callback()
+
+        original(solver, after_waiting if callable(callback) else callback)
+
+    if "run" in vars(solver_class):
+        solver_class.run = run
 
 
 def main() -> None:
-    original = _Callback.__call__
-
-    def after_waiting(callback: Any) -> Any:
-        jax.block_until_ready(callback.solver.get_result())
-        return original(callback)
-
-    _Callback.__call__ = after_waiting
-    benchopt(["run", *sys.argv[1:]])
+    BaseSolver.__init_subclass__ = classmethod(wait_in_callbacks)
+    sys.argv.insert(1, "run")
+    run_module("benchopt", run_name="__main__")
 
 
 if __name__ == "__main__":

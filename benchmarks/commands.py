@@ -15,6 +15,7 @@ from benchopt.results import read_results
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
+from benchmark_utils.bridge.internals import running_benchmark
 from benchmarks.in_process import ROOT, load_task
 from datasets.mnist import read_samples
 
@@ -84,7 +85,8 @@ def _write_peers_mnist(folder: Path) -> None:
     """The peer looks for this file before it tries a download."""
     arrays: dict[str, np.ndarray] = {}
     for part, prefix in (("training", "train"), ("test", "t10k")):
-        images, labels, _ = read_samples(prefix)
+        with running_benchmark():
+            images, labels, _ = read_samples(prefix)
         arrays |= {f"{part}_images": images, f"{part}_labels": labels.astype(np.uint8)}
     (folder / "mnist.pkl").write_bytes(pickle.dumps(arrays))
 

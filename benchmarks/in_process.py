@@ -10,16 +10,18 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from benchmark_utils.checks.running import run_solver
-from benchopt.benchmark import Benchmark, _list_parametrized_classes
 from threadpoolctl import threadpool_limits
 
-from benchmark_utils.engine.run import MAX_ITERATIONS, Run
+import bilevel_bench as bb
+from benchmark_utils.bridge.components import files_by_name
+from benchmark_utils.engine.budget import Budget
+from benchmark_utils.engine.program import CompiledProgram
+from benchmark_utils.engine.run import Run
+from benchmark_utils.engine.solving import uses_engine
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.task import Task
 
 ROOT = Path(__file__).parents[1]
-BENCHMARK = Benchmark(ROOT, seed=0)
 REAL = ["ijcnn1", "covtype", "mnist[ratio=0.5]"]
 VARIANTS = [
     "ijcnn1[model=multiclass]",
@@ -34,46 +36,33 @@ VARIANTS = [
 TIMED_SECONDS = 0.25
 
 
-def _instance(classes: Any) -> Any:
-    return next(_list_parametrized_classes(*classes))[0]
-
-
-def load_solver(pattern: str) -> Any:
-    return _instance(BENCHMARK.check_solver_patterns([pattern]))
-
-
-@cache
-def load_task(pattern: str) -> Task:
-    data = _instance(BENCHMARK.check_dataset_patterns([pattern])).get_data()
-    if data["task"] is None:
-        raise RuntimeError(data["failure"])
-    return data["task"]
+load_task = cache(bb.load_task)
 
 
 def timed_run(task: Task, solver: str, dtype: str = "float32") -> tuple[float, Run]:
     """Microseconds per iteration, after the first ones."""
-    jax.config.update("jax_enable_x64", dtype == "float64")
-    run: Run = load_solver(solver).create_run(task.on_device(dtype)[0], 0)
-    run.warm_up()
-    run.advance(1)
-    run.advance(MAX_ITERATIONS, run.time + TIMED_SECONDS / 5)
+    run = bb.start(task, solver, dtype=dtype).step()
+    run.advance(Budget(max_time=run.time + TIMED_SECONDS / 5))
     first, began = run.iterations, run.time
     # Slow iterations get longer, so that several are timed.
-    run.advance(MAX_ITERATIONS, began + np.clip(20 * began / first, TIMED_SECONDS, 1))
+    run.advance(Budget(max_time=began + np.clip(20 * began / first, TIMED_SECONDS, 1)))
     return 1e6 * (run.time - began) / (run.iterations - first), run
+
+
+def peak_bytes(run: Run) -> int:
+    assert isinstance(run.program, CompiledProgram)
+    return run.program.peak_bytes
 
 
 def all_solvers() -> pd.DataFrame:
     """At the defaults: microseconds per iteration, compile seconds, MB of state and work space."""
     rows: dict[str, dict[str, float]] = {}
-    for solver in BENCHMARK.get_solvers():
-        if not hasattr(solver, "create_run"):
-            continue
+    for solver in filter(uses_engine, map(bb.load_solver, files_by_name("Solver"))):
         timed = {name: timed_run(load_task(name), solver.name) for name in ["simulated", *REAL]}
-        programs = [run.program for _, run in timed.values()]
+        runs = [run for _, run in timed.values()]
         rows[solver.name] = {name: microseconds for name, (microseconds, _) in timed.items()} | {
-            "longest compilation": max(program.compile_time for program in programs),
-            "most memory": max(program.peak_bytes for program in programs) / 1e6,
+            "longest compilation": max(run.program.compile_time for run in runs),
+            "most memory": max(map(peak_bytes, runs)) / 1e6,
         }
     return pd.DataFrame(rows).T
 
@@ -105,7 +94,7 @@ def scaling() -> pd.DataFrame:
         for solver in ("SOBA", "AmIGO", "SABA"):
             (before, small), (after, large) = (timed_run(task, solver) for task in tasks)
             row[f"{solver} time"] = after / before
-        rows[name] = row | {"SABA memory": large.program.peak_bytes / small.program.peak_bytes}
+        rows[name] = row | {"SABA memory": peak_bytes(large) / peak_bytes(small)}
     return pd.DataFrame(rows).T
 
 
@@ -123,13 +112,13 @@ def metrics() -> pd.DataFrame:
     rows = {}
     for name in ["simulated", *REAL, *VARIANTS]:
         task, began = load_task(name), time.perf_counter()
-        outcome = run_solver(load_solver("SOBA"), task, max_time=5)
-        overhead = time.perf_counter() - began - outcome.rows[-1]["time"]
-        point = outcome.result["inner_var"], outcome.result["outer_var"]
+        result = bb.solve(task, "SOBA", max_time=5, progress=False)
+        overhead = time.perf_counter() - began - result.curve["time"].iloc[-1]
+        point = result.z, result.x
         averages = Evaluator(replace(task, strongly_convex=False), "float32")
         rows[name] = {
             "evaluation and compilation": overhead,
-            "points": len(outcome.rows),
+            "points": len(result.curve),
             "ms, at the iterate": 1e3 * _seconds(partial(averages, *point)),
         }
         if task.strongly_convex and not task.closed_form:

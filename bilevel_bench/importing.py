@@ -62,4 +62,6 @@ def _switch_to(folder: Path) -> None:
     elif folder == _folder:
         spec = spec_from_file_location(PACKAGE, folder / PACKAGE / "__init__.py")
         assert spec is not None
+        assert spec.loader is not None
         sys.modules[PACKAGE] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[PACKAGE])

@@ -10,6 +10,7 @@ from benchopt.config import get_data_path
 from benchopt.results import read_results
 from helpers import DATASETS, SOLVERS, task
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from benchmark_utils.bridge.components import files_by_name
 from bilevel_bench.working_copy import copy_benchmark
@@ -32,6 +33,23 @@ def pytest_collection_modifyitems(config, items):
 def float64():
     """For the tests' own arithmetic. A run sets its precision for itself."""
     jax.config.update("jax_enable_x64", True)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_compilations(tmp_path_factory):
+    """The workers and the commands that they start compile many of the same programs."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    options = {
+        "jax_compilation_cache_dir": str(folder / "compiled"),
+        "jax_persistent_cache_min_compile_time_secs": 0.0,
+    }
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
+        for name, value in options.items():
+            jax.config.update(name, value)
+            patch.setenv(name.upper(), str(value))
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Idle threads spin on the other worker's core.
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,5 +1,6 @@
 """Loads the shipped components, and runs them."""
 
+import os
 import re
 import tempfile
 from functools import cache
@@ -40,6 +41,7 @@ REPRESENTATIVES = ("S-TFBO", "SABA", "SUSTAIN", "ITD", "PZOBO")
 # No batch size in use divides these numbers of samples.
 SMALL = {"n_samples_inner": 101, "n_samples_outer": 75, "dim_inner": 7, "dim_outer": 3}
 QUADRATIC = f"simulated[{','.join(f'{name}={size}' for name, size in SMALL.items())}]"
+posix_only = pytest.mark.skipif(os.name == "nt", reason="it needs signals or shell scripts")
 
 
 def costly(names, always=REPRESENTATIVES):

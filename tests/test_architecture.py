@@ -27,6 +27,7 @@ SOURCES = [
 INTERNALS = ROOT / "benchmark_utils" / "bridge" / "internals.py"
 # What benchopt documents, and the two functions that read and write its result files.
 PUBLIC = {"benchopt", "benchopt.config", "benchopt.stopping_criterion", "benchopt.results"}
+HOOKS = {"_get_state", "_get_data", "_set_objective", "_set_dataset"}
 
 
 def nodes(file):
@@ -66,6 +67,17 @@ def identifiers(file):
                 yield name
 
 
+def defined_in(file):
+    """A file may give a name of its own the same spelling as one of benchopt's."""
+    for node in nodes(file):
+        if isinstance(node, ast.FunctionDef):
+            yield node.name
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            owner = getattr(node, "value", None)
+            if owner is None or getattr(owner, "id", None) == "self":
+                yield getattr(node, "id", None) or getattr(node, "attr", None)
+
+
 def test_private_names_of_benchopt_are_in_one_module():
     package = Path(benchopt.__file__).parent
     files = [*package.glob("*.py"), *package.glob("utils/*.py"), *package.glob("cli/*.py")]
@@ -76,9 +88,7 @@ def test_private_names_of_benchopt_are_in_one_module():
     for file in set(SOURCES) - {INTERNALS}:
         modules = {name for name in imports(file) if re.fullmatch(r"benchopt[\w.]*", name)}
         assert modules <= PUBLIC, file
-        defined = {node.name for node in nodes(file) if isinstance(node, ast.FunctionDef)}
-        hooks = {"_get_state", "_get_data", "_set_objective", "_set_dataset"}
-        assert not set(identifiers(file)) & private - (defined - hooks), file
+        assert set(identifiers(file)) & private <= set(defined_in(file)) - HOOKS, file
 
 
 def test_each_class_name_means_one_thing():

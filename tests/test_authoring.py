@@ -14,6 +14,7 @@ from numpy_problem import ALL, TASK, hypergradient, inner_solution
 import bilevel_bench as bb
 from benchmark_utils.checks.compilations import compilations
 from benchmark_utils.checks.known_problem import weighted_task
+from benchmark_utils.engine import diagnostics
 from bilevel_bench import control, outer_step, tree
 
 F64 = {"dtype": "float64"}
@@ -122,7 +123,7 @@ def test_diagnostics_that_read_nothing_exact_solve_nothing_and_reach_result_file
         + "\n    def diagnostics(self, state, exact):\n        return {'x0': state.x[0]}\n",
         "utf-8",
     )
-    monkeypatch.setattr("benchmark_utils.engine.diagnostics.ValueFunction", None)
+    monkeypatch.setattr(diagnostics, "ValueFunction", None)
     results = benchopt_run("-s", file, "-d", QUADRATIC, "-n", 2)
     assert results.objective_x0.iloc[[0, -1]].tolist() == [
         -2,
@@ -182,7 +183,7 @@ def test_a_solver_can_keep_its_own_optax_state(name, dtype):
             gradient = jnp.asarray(numpy_problem.g.grad_z(ALL, np.asarray(z), numpy_problem.X0))
             update, memory = jax.jit(optimizer.update)(gradient, memory, z)
             z = z + update
-    assert run.z == pytest.approx(z, rel=1e-5)
+    assert run.z == pytest.approx(np.asarray(z), rel=1e-5)
     assert jax.tree.structure(run.state.more) == jax.tree.structure(memory)
 
 

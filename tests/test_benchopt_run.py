@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 from benchopt.benchmark import _list_parametrized_classes
-from helpers import BENCHMARK, QUADRATIC, ROOT, SOLVERS, task
+from helpers import BENCHMARK, QUADRATIC, ROOT, SOLVERS, posix_only, task
 from sklearn.datasets import load_digits
 
 
@@ -111,6 +111,7 @@ def test_the_cache_notices_shared_code_precision_and_data(workspace):
     assert not run()[0]
 
 
+@posix_only
 def test_an_interrupted_run_resumes(workspace):
     arguments = (
         "-d",
@@ -118,7 +119,7 @@ def test_an_interrupted_run_resumes(workspace):
         "-s",
         "SOBA[step_size=[0.1,0.2,0.3]]",
         "-o",
-        "Bilevel Optimization[max_time=1.5]",
+        "Bilevel Optimization[max_time=1]",
     )
     # A shell's background job ignores Ctrl-C, and so would its children unless it has a handler.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -137,7 +138,7 @@ def test_a_run_cut_by_the_default_budget_says_so(workspace):
     stopping.write_text(stopping.read_text("utf-8").replace("MAX_TIME = 10.0", "MAX_TIME = 0.1"))
     output, results = workspace.run("-d", QUADRATIC, "-s", "SOBA", "-r", 2, "--seed", 5)
     assert "cut by the default max_time=0.1" in output
-    assert np.unique(results.query("stop_val == 5").objective_value).size == 2
+    assert np.unique(results.query("stop_val == 1").objective_inner_distance).size == 2
 
 
 @pytest.mark.parametrize(

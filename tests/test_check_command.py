@@ -3,8 +3,9 @@
 
 import pytest
 from click.testing import CliRunner
-from helpers import ROOT
+from helpers import ROOT, in_full
 
+from benchmark_utils.checks import verdicts
 from bilevel_bench.cli import main
 
 STOCHASTIC = "solvers/template_stochastic_solver.py"
@@ -32,6 +33,10 @@ def test_the_templates_pass(template, n_checks):
         (STOCHASTIC, "tree.add(f.grad_x(), g.cross(v))", "f.grad_x()", "FAILED converges"),
         (STOCHASTIC, "tree.add(f.grad_x(), g.cross(v))", "f.grad_x() + g.cross(v)", "FAILED gives the same iterates on pytrees"),
         (STOCHASTIC, "(v, -hp.step_size,", "(v, -hp.step_size * __import__('random').uniform(0.5, 1),", "drawn once, at compilation"),
+        (STOCHASTIC, "outer_step(x, hypergradient, hp", "(lambda x, d, rate: tree.add_scaled(x, -rate, d))(x, hypergradient, hp", "never calls outer_step"),
+        (STOCHASTIC, "outer_step(x, hypergradient, hp.step_size / hp.outer_ratio)", "[outer_step(x, x, 1.0), tree.add_scaled(x, -hp.step_size, hypergradient)][1]", "FAILED follows Adam"),
+        in_full(STOCHASTIC, "g.cross(v))", "tree.scale(1 + inner.function.per_sample_x, g.cross(v)))", "FAILED gives the same iterates on a per-sample x"),
+        (DATASET, "features @ truth + rng.standard_normal(self.n_samples)", "rng.integers(10**10, size=self.n_samples)", "changes in float32"),
         (STOCHASTIC, "hp.outer_ratio", "self.outer_ratio", "read hp.outer_ratio"),
         (STOCHASTIC, "g.hvp(v)", "g.hessian(v)", "at broken.py, line"),
         (PLAIN, "rules = ", "stopping_criterion = __import__('benchopt').stopping_criterion.NoCriterion(); rules = ", "remove the solver's stopping_criterion"),
@@ -53,7 +58,15 @@ def test_the_templates_pass(template, n_checks):
         (DATASET, "class Dataset(", "class Dataset((", "not valid Python"),
     ],
 )  # fmt: skip
-def test_a_fault_is_named(template, right, wrong, message, tmp_path):
+def test_a_fault_is_named(template, right, wrong, message, tmp_path, monkeypatch):
+    def until_named(*arguments):  # The later checks would only cost their compilation.
+        for verdict in every_verdict(*arguments):
+            yield verdict
+            if verdict.failure and message in f"FAILED {verdict.title} {verdict.failure}":
+                return
+
+    every_verdict = verdicts.verdicts
+    monkeypatch.setattr(verdicts, "verdicts", until_named)
     source = (ROOT / template).read_text("utf-8")
     assert right in source
     (tmp_path / "broken.py").write_text(source.replace(right, wrong))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import cycle, product
 
 import jax
 import numpy as np
@@ -41,7 +42,7 @@ def test_there_are_26_solvers_and_each_family_has_its_representative():
     assert families == sorted({one.family for one in SOLVERS.values()})
 
 
-@pytest.mark.parametrize("name", costly(SOLVERS, (*REPRESENTATIVES, "Optuna")))
+@pytest.mark.parametrize("name", costly(SOLVERS))
 def test_passes_the_solver_checks(name):
     with jax.numpy_rank_promotion("raise"):
         for check in solver_checks(SOLVERS[name]).values():
@@ -146,18 +147,25 @@ def sparse_task():
     return regularization_task(splits, binary=False, rng=None)
 
 
-@pytest.mark.parametrize("name", costly(ENGINE_SOLVERS))
-def test_runs_on_networks_and_sparse_data(name):
+OTHER_TASKS = {
+    "cnn": lambda: task("digits", model="cnn", width=2),
+    "representation": lambda: task("digits", task="representation", width=4),
+    "sparse": sparse_task,
+}
+ALWAYS = set(zip(REPRESENTATIVES, cycle(OTHER_TASKS), strict=False))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [case if case in ALWAYS else in_full(*case) for case in product(ENGINE_SOLVERS, OTHER_TASKS)],
+)
+def test_runs_on_networks_and_sparse_data(name, kind):
     # Steps on x must be long enough to show in float32.
     wanted = {"n_inner_steps": 2, "outer_ratio": 1e-3}
     parameters = {key: wanted[key] for key in wanted.keys() & SOLVERS[name].parameters.keys()}
-    for loaded in (
-        task("digits", model="cnn", width=2),
-        task("digits", task="representation", width=4),
-        sparse_task(),
-    ):
-        run = start(solver(name, **parameters), loaded, "float32")
-        # BOME leaves x alone for as long as descending f also lowers g.
-        run.step(100 if name == "BOME" else 3)
-        assert np.isfinite(iterates(run)).all()
-        assert (flat(run.x) != flat(loaded.problem.outer_var0).astype("float32")).any()
+    loaded = OTHER_TASKS[kind]()
+    run = start(solver(name, **parameters), loaded, "float32")
+    # BOME leaves x alone for as long as descending f also lowers g.
+    run.step(100 if name == "BOME" else 3)
+    assert np.isfinite(iterates(run)).all()
+    assert (flat(run.x) != flat(loaded.problem.outer_var0).astype("float32")).any()

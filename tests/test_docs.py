@@ -1,7 +1,10 @@
 import re
 
 import pytest
-from helpers import ROOT, SOLVERS
+from click.testing import CliRunner
+from helpers import ROOT, SOLVERS, text_of
+
+from bilevel_bench.cli import main
 
 COMMON = {"step_size=0.1", "outer_ratio=1.0", "batch_size=64", "outer_optimizer=sgd"}
 COMMON |= {"eval_freq=None", "random_state=1"}
@@ -26,3 +29,12 @@ def test_links_lead_to_headings(page):
         assert not anchor or anchor in [
             re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
         ]
+
+
+def test_the_solver_that_builds_on_another_passes_its_checks(tmp_path):
+    page = text_of("docs/add_a_solver.md").partition("## Build on another solver")[2]
+    (file := tmp_path / "annealed.py").write_text(
+        re.findall(r"```python(.*?)```", page, re.DOTALL)[0], "utf-8"
+    )
+    result = CliRunner().invoke(main, ["check", str(file)], catch_exceptions=False)
+    assert (result.exit_code, result.output.count("  ok ")) == (0, 8), result.output

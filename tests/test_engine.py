@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import SMALL, flat, iterates, solver, start, task
+from helpers import SMALL, flat, in_full, iterates, solver, start, task
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -88,7 +88,7 @@ def test_a_full_saga_table_holds_the_true_mean():
 
 
 @pytest.mark.parametrize("name", ["SABA", "SRBA"])
-@pytest.mark.parametrize("batch_size", [100, 255])
+@pytest.mark.parametrize("batch_size", [100, in_full(255)])
 def test_variance_reduction_reaches_the_exact_solution_with_a_short_batch(name, batch_size):
     run = start(solver(name, batch_size=batch_size), task("simulated"))
     run.step(10_000)

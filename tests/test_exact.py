@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import task
+from helpers import in_full, task
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
@@ -48,7 +48,7 @@ def load(real_task, name, **parameters):
     return (task if name in ("digits", "breast_cancer") else real_task)(name, **parameters)
 
 
-@pytest.mark.parametrize("name", ["breast_cancer", "ijcnn1", "covtype"])
+@pytest.mark.parametrize("name", ["breast_cancer", "ijcnn1", in_full("covtype")])
 def test_binary_regularization(name, real_task):
     loaded = load(real_task, name, model="binary")
     problem, solve = loaded.problem, value_function(loaded).solve
@@ -62,7 +62,7 @@ def test_binary_regularization(name, real_task):
     assert_gradient_matches_differences(solve, x, found.gradient)
 
 
-@pytest.mark.parametrize("name", ["digits", "ijcnn1", "covtype"])
+@pytest.mark.parametrize("name", ["digits", "ijcnn1", in_full("covtype")])
 def test_multiclass_regularization(name, real_task):
     loaded = load(real_task, name, task="regularization", model="multiclass")
     solve, k = value_function(loaded).solve, len(loaded.problem.outer_var0)
@@ -77,7 +77,7 @@ def test_multiclass_regularization(name, real_task):
     assert_gradient_matches_differences(solve, x, solve(x).gradient)
 
 
-@pytest.mark.parametrize(("name", "reg"), [("digits", 1e-3), ("mnist", 0.2)])
+@pytest.mark.parametrize(("name", "reg"), [("digits", 1e-3), in_full("mnist", 0.2)])
 def test_cleaning(name, reg, real_task):
     loaded = load(real_task, name)
     solve = value_function(loaded).solve
@@ -87,7 +87,7 @@ def test_cleaning(name, reg, real_task):
     assert_gradient_matches_differences(solve, x, found.gradient)
 
 
-@pytest.mark.parametrize("name", ["digits", "mnist"])
+@pytest.mark.parametrize("name", ["digits", in_full("mnist")])
 def test_representation(name, real_task):
     loaded = load(real_task, name, task="representation", width=12, reg=1e-2)
     x, solve = loaded.problem.outer_var0, value_function(loaded).solve

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import costly
 from numpy_problem import M, N, Oracles, start
 
 KINDS = ["inner_grad_calls", "outer_grad_calls", "hvp_calls", "cross_calls", "value_calls"]
@@ -47,7 +48,7 @@ COSTS = {
 }
 
 
-@pytest.mark.parametrize("name", COSTS)
+@pytest.mark.parametrize("name", costly(COSTS))
 def test_calls_equal_the_cost_formula(name):
     parameters, cost = COSTS[name]
     run = start(name, **parameters)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import ENGINE_SOLVERS, SMALL, SOLVERS, iterates, solver, start, task
+from helpers import ENGINE_SOLVERS, SMALL, SOLVERS, costly, iterates, solver, start, task
 
 from benchmark_utils.parameters import InputError, rule_like
 from benchmark_utils.problems.problem import FiniteSum, Problem
@@ -58,7 +58,9 @@ def test_a_parameter_without_a_rule_follows_its_default():
         rule_like(3).convert(2.5)
 
 
-@pytest.mark.parametrize("name", ["SOBA", "SABA", "SRBA", "VRBO", "SPABA"])
+@pytest.mark.parametrize(
+    "name", costly(["SOBA", "SABA", "SRBA", "VRBO", "SPABA"], ["SABA", "SRBA"])
+)
 def test_a_batch_above_n_is_the_full_batch(name):
     runs = [
         start(solver(name, batch_size=size), task("simulated", **SMALL)) for size in ("full", 1000)

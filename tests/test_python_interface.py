@@ -1,7 +1,6 @@
 """`import bilevel_bench as bb`, as a researcher uses it."""
 
 import doctest
-import os
 import re
 import signal
 import threading
@@ -13,7 +12,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import QUADRATIC, ROOT, SMALL, benchopt_run, iterates, task, text_of
+from helpers import QUADRATIC, ROOT, SMALL, benchopt_run, iterates, posix_only, task, text_of
 from nbclient import NotebookClient
 
 import bilevel_bench as bb
@@ -40,7 +39,7 @@ def test_the_examples_in_the_guide(tmp_path, monkeypatch):
 
 
 def test_the_example_notebook_runs_in_any_folder(tmp_path):
-    notebook = nbformat.read(ROOT / "examples" / "develop_a_solver.ipynb", 4)
+    notebook = nbformat.reads(text_of("examples/develop_a_solver.ipynb"), 4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", ()) for output in outputs)
@@ -99,7 +98,7 @@ def test_a_result_and_a_state_stay_valid():
 
 @pytest.fixture
 def ctrl_c_after(monkeypatch):
-    """Ctrl-C at the worst time: the compiled loop has given its memory away, and nothing is noted."""
+    """Ctrl-C at the worst time: the loop has given its memory away, and nothing is noted."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def arm(n_chunks):
@@ -133,7 +132,7 @@ def test_ctrl_c_leaves_the_run_usable(go_on, eager, ctrl_c_after):
     assert run.oracle_calls == straight.oracle_calls
 
 
-@pytest.mark.skipif(os.name == "nt", reason="a thread that waits there cannot be interrupted")
+@posix_only
 def test_ctrl_c_stops_the_jobs_of_a_tuning(monkeypatch):
     previous, move, main = (
         signal.signal(signal.SIGINT, signal.default_int_handler),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import solver, start
+from helpers import in_full, solver, start
 
 from benchmark_utils.problems.evaluation import Evaluator
 
@@ -45,8 +45,8 @@ def test_ijcnn1_is_no_longer_a_time_series(real_task):
     ("name", "n_iterations", "parameters"),
     [
         ("SRBA", 1_400_000, {"step_size": 0.5}),
-        ("SABA", 2_600_000, {"step_size": 0.25}),
-        ("AmIGO", 600_000, {"step_size": 0.125, "outer_ratio": 0.1}),
+        in_full("SABA", 2_600_000, {"step_size": 0.25}),
+        in_full("AmIGO", 600_000, {"step_size": 0.125, "outer_ratio": 0.1}),
     ],
 )
 def test_published_settings_on_ijcnn1(name, n_iterations, parameters, real_task):

@@ -1,21 +1,25 @@
 """The grids, their best settings and the reference results agree with each other and the code."""
 
 import re
+from functools import cache
 
+import numpy as np
 import pandas as pd
 import pytest
-from benchopt.cli import benchopt
+import yaml
 from benchopt.results import read_results
-from helpers import BENCHMARK, ROOT, SOLVERS
+from helpers import BENCHMARK, ROOT, SOLVERS, benchopt_run, in_full, text_of
 
 from benchmark_utils.reporting.aggregate import compare
 from benchmark_utils.reporting.files import read
+from benchmark_utils.reporting.runs import runs_in
 from benchmark_utils.tuning.config import problems, read_config, solvers
 
 CLEANING = ["datacleaning0_5", "datacleaning0_7", "datacleaning0_9"]
 TASKS = ["quadratics", "ijcnn1", "covtype", *CLEANING, "datacleaning_cnn"]
 
 
+@cache
 def reference(task):
     [comparison] = compare(read(ROOT / "results" / f"{task}.parquet")[0])
     return comparison
@@ -50,29 +54,69 @@ def test_reference_results_are_small_and_name_no_machine(task):
     assert not [text for text in texts if re.search(r"(^|[\s=])/\w+/|\w:\\", str(text))]
 
 
+# `value` alone may not move in the first iterations, where z does and x does not.
+MOVING = ("value", "validation_loss", "inner_distance")
+N_POINTS = 3
+
+
+def assert_follows(run, stored):
+    """The changes from the start agree, and are large enough for a solver at rest to fail."""
+    assert run.columns["value"] == pytest.approx(stored.columns["value"][:N_POINTS], rel=0.02)
+    clearest = 0
+    for metric in set(MOVING) & stored.columns.keys():
+        expected, found = stored.columns[metric][:N_POINTS], run.columns[metric]
+        rounding, changes = 1e-6 * abs(expected[0]), expected - expected[0]
+        close = pytest.approx(changes, rel=0.02, abs=rounding, nan_ok=True)
+        assert found - found[0] == close, (run.setting, metric)
+        clearest = max(clearest, np.nanmax(abs(changes)) / rounding)
+    assert clearest > 3, run.setting
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_solver_at_rest_does_not_pass_for_any_reference_run(task):
+    for stored in (entry.runs[0] for entry in reference(task).entries()):
+        columns = {name: column[:N_POINTS].copy() for name, column in stored.columns.items()}
+        assert_follows(stored._replace(columns=columns), stored)
+        for metric in set(MOVING) & columns.keys():
+            columns[metric][1:] = columns[metric][0]
+        with pytest.raises(AssertionError):
+            assert_follows(stored._replace(columns=columns), stored)
+
+
 @pytest.mark.parametrize(
-    ("dataset", "tasks"),
+    ("dataset", "tasks", "names"),
     # Together where they share their compiled code.
     [
-        ("mnist", ["datacleaning_cnn"]),
-        ("mnist", CLEANING),
-        ("covtype", ["covtype"]),
-        ("ijcnn1", ["ijcnn1"]),
-        (None, ["quadratics"]),
+        ("mnist", CLEANING, ["SABA"]),
+        ("covtype", ["covtype"], ["SUSTAIN"]),
+        ("ijcnn1", ["ijcnn1"], ["S-TFBO", "ITD", "PZOBO"]),
+        ("mnist", ["datacleaning_cnn"], ["SOBA"]),
+        (None, ["quadratics"], ["SRBA"]),
+        in_full("mnist", ["datacleaning_cnn"], SOLVERS),
+        in_full("mnist", CLEANING, SOLVERS),
+        in_full("covtype", ["covtype"], SOLVERS),
+        in_full("ijcnn1", ["ijcnn1"], SOLVERS),
+        in_full(None, ["quadratics"], SOLVERS),
     ],
-    ids=["cnn", "cleaning", "covtype", "ijcnn1", "quadratics"],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
 )
-def test_best_parameters_run_and_start_as_the_reference_did(dataset, tasks, real_task, tmp_path):
+def test_best_parameters_run_and_start_as_the_reference_did(
+    dataset, tasks, names, real_task, tmp_path
+):
     if dataset:
         real_task(dataset)
     for task in tasks:
-        output = tmp_path / f"{task}.parquet"
-        arguments = ["run", ROOT, "--config", ROOT / "config" / f"{task}_best_params.yml"]
-        arguments += ["-n", 1, "-r", 1, "--no-plot", "--no-cache", "--output", output]
-        benchopt(list(map(str, arguments)), standalone_mode=False)
-        stored = {(run.setting, run.seed): run for run in reference(task).runs}
-        runs = read(output)[0]
+        config = yaml.safe_load(text_of(f"config/{task}_best_params.yml"))
+        config["solver"] = [
+            entry
+            for entry in config["solver"]
+            if (entry if isinstance(entry, str) else next(iter(entry))) in names
+        ]
+        (tmp_path / "some.yml").write_text(yaml.safe_dump(config), "utf-8")
+        runs = list(
+            runs_in(benchopt_run("--config", tmp_path / "some.yml", "-n", N_POINTS - 1, "-r", 1))
+        )
+        stored = {(r.setting, r.seed): r for r in reference(task).runs if r.solver in names}
         assert {run.setting for run in runs} == {setting for setting, _ in stored}
         for run in runs:
-            expected = stored[run.setting, run.seed].columns["value"][:2]
-            assert run.columns["value"] == pytest.approx(expected, rel=0.02), run.setting
+            assert_follows(run, stored[run.setting, run.seed])

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from helpers import DATASETS, iterates, solver, start, task
+from helpers import DATASETS, costly, in_full, iterates, solver, start, task
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -35,10 +35,10 @@ def random_splits(n, n_features, density, n_classes, dense=False):
     [
         ("simulated", {}),
         ("breast_cancer", {}),
-        ("breast_cancer", {"task": "cleaning"}),
+        in_full("breast_cancer", {"task": "cleaning"}),
         ("digits", {}),
-        ("digits", {"model": "cnn", "width": 2}),
-        ("digits", {"task": "regularization"}),
+        in_full("digits", {"model": "cnn", "width": 2}),
+        in_full("digits", {"task": "regularization"}),
         ("digits", {"task": "representation", "width": 8}),
     ],
 )
@@ -120,7 +120,7 @@ def test_sparse_products_match_scipy_on_any_run_of_rows(seed, n, density, data):
     assert np.allclose(product, weights @ matrix[first : first + size].T)
 
 
-@pytest.mark.parametrize("name", ["SOBA", "AmIGO", "SRBA"])
+@pytest.mark.parametrize("name", costly(["SOBA", "AmIGO", "SRBA"], ["SRBA"]))
 @pytest.mark.parametrize(("kind", "n_classes"), [("regularization", 2), ("cleaning", 3)])
 def test_sparse_and_dense_data_give_the_same_iterates(name, kind, n_classes):
     found = []

@@ -2,14 +2,16 @@ import json
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import yaml
 from click.testing import CliRunner
 from conftest import Workspace
-from helpers import ROOT
+from helpers import QUADRATIC, ROOT, posix_only
 
+from benchmark_utils.engine import own_loop, stepper
 from bilevel_bench.cli import main
 
 DATASET = "simulated[n_samples_inner=301,n_samples_outer=75,dim_inner=7,dim_outer=3]"
@@ -75,7 +77,7 @@ def test_it_agrees_with_benchopts_exhaustive_run(gridded, plain):
     assert (set(final.base_seed), set(final.idx_rep)) == ({8}, set(range(5)))
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+@pytest.mark.parametrize("how", ["kill", pytest.param("ctrl-c", marks=posix_only)])
 def test_an_interrupted_tuning_resumes(gridded, plain, how):
     # A shell ignores SIGINT in background jobs, and children inherit that.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -85,15 +87,16 @@ def test_an_interrupted_tuning_resumes(gridded, plain, how):
     while len(list(cache.glob("*"))) < 5:
         assert process.poll() is None, process.communicate()[0]
         time.sleep(0.002)
-    process.send_signal(how)
+    process.kill() if how == "kill" else process.send_signal(signal.SIGINT)
     text = process.communicate()[0]
-    assert ("same command resumes" in text) == (how == signal.SIGINT)
+    assert ("same command resumes" in text) == (how == "ctrl-c")
     assert not list(gridded.folder.glob("grid_best*"))
     kept = {file: file.stat().st_mtime_ns for file in cache.glob("*")}
     assert_same(tuned(gridded), plain)
     assert kept == {file: file.stat().st_mtime_ns for file in kept}
 
 
+@pytest.mark.full
 def test_several_devices_give_the_same_answer(gridded, plain):
     assert_same(tuned(gridded, env={"JAX_NUM_CPU_DEVICES": "3"}), plain)
 
@@ -106,6 +109,7 @@ def test_dask(gridded, plain):
     assert len(spread.dropna(subset="stop_reason")) == 4
 
 
+@posix_only
 def test_slurm(gridded, tmp_path):
     """submitit's real SLURM path, with a scheduler that runs each script at once."""
     environment = {"PATH": f"{ROOT / 'tests' / 'fake_slurm'}{os.pathsep}{os.environ['PATH']}"}
@@ -119,7 +123,7 @@ def test_slurm(gridded, tmp_path):
     assert all("#SBATCH --time=01:00:00" in script for script in scripts)
 
 
-def test_users_solvers_a_time_budget_and_failures(workspace):
+def test_users_solvers_and_failures(workspace):
     folder = workspace.folder
     template = (folder / "solvers" / "template_stochastic_solver.py").read_text("utf-8")
     (folder / "mine.py").write_text(template.replace("Stochastic template", "Mine"))
@@ -131,13 +135,13 @@ def test_users_solvers_a_time_budget_and_failures(workspace):
     (folder / "datasets" / "template_dataset.py").rename(folder / "datasets" / "mine.py")
     (folder / "grid.yml").write_text(
         """
-        objective: Bilevel Optimization[max_time=0.05]
+        objective: Bilevel Optimization[max_calls=1e5,max_time=None]
         dataset: template
         solver:
           - Broken
           - Absent
           - SABA[step_size=[1e9,1e10]]
-          - mine.py[step_size=[1e-7,1e-6]]
+          - mine.py[step_size=[1e-4,1e-3]]
           - solvers/template_solver.py[step_size=[1e-7,0.1]]
           - HOAG
         """
@@ -148,16 +152,12 @@ def test_users_solvers_a_time_budget_and_failures(workspace):
     assert "at broken.py, line" in text
     assert "grid.yml: solver Absent failed: it cannot be imported. ModuleNotFoundError" in text
     assert "grid.yml: solver SABA failed: every setting of its grid diverged" in text
-    assert "On the edge of the grid: step_size=1e-06" in text
-    config, record = outputs_in(folder)
-    assert yaml.safe_load(config)["solver"] == [
-        "mine.py[step_size=1e-06]",
+    assert "On the edge of the grid: step_size=0.001" in text
+    assert yaml.safe_load(outputs_in(folder)[0])["solver"] == [
+        "mine.py[step_size=0.001]",
         "solvers/template_solver.py[step_size=0.1]",
         "HOAG",
     ]
-    # One timing gives every setting the same iterations.
-    [iterations] = set(record.query("solver == 'Mine'").iterations)
-    assert iterations > 10
     _, results = workspace.run("--config", "grid_best_params.yml", "-r", 1)
     assert results.solver_name.nunique() == 3
 
@@ -175,6 +175,37 @@ def test_each_problem_gets_its_own_file_and_evaluations_are_a_budget(workspace):
         )
         assert set(record.iterations) == {200}
         assert yaml.safe_load(config)["max-runs"] == 4
+
+
+def test_a_time_budget_becomes_the_same_iterations_for_every_setting(tmp_path, monkeypatch):
+    """On a clock that an iteration moves by 1 ms, and a reading by 1 ns, whatever the machine."""
+    now, move = [0.0], stepper.Stepper._move
+
+    def tick(seconds=1e-9):
+        now[0] += seconds
+        return now[0]
+
+    def timed_move(self, memory, counts, iterations):
+        tick(1e-3 * (iterations - self.position.iterations))
+        move(self, memory, counts, iterations)
+
+    monkeypatch.setattr(stepper.Stepper, "_move", timed_move)
+    monkeypatch.setattr(stepper, "time", SimpleNamespace(perf_counter=tick))
+    # A solver with its own loop reads the clock twice per iteration, and once is on its clock.
+    monkeypatch.setattr(own_loop, "time", SimpleNamespace(perf_counter=lambda: tick(0.1)))
+    plain = ROOT / "solvers" / "template_solver.py"
+    solvers = ["SOBA[step_size=[1e-4,1e-3]]", "HOAG", f"{plain}[step_size=[1e-7,0.1]]"]
+    grid = {
+        "objective": "*[max_time=0.9995,dtype=float64]",
+        "dataset": QUADRATIC,
+        "solver": solvers,
+    }
+    (tmp_path / "grid.yml").write_text(yaml.safe_dump(grid), "utf-8")
+    assert tune_here(tmp_path / "grid.yml", "-j", 1).exit_code == 0
+    config, record = outputs_in(tmp_path)
+    winners = [{"SOBA": {"step_size": 1e-3}}, "HOAG", f"{plain}[step_size=0.1]"]
+    assert yaml.safe_load(config)["solver"] == winners
+    assert record.iterations.tolist() == [1000, 1000, 1000, 9, 9]
 
 
 def tune_here(file, *arguments):

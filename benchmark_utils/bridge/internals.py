@@ -40,11 +40,18 @@ ROOT = Path(__file__).resolve().parents[2]
 # Opening a benchmark
 
 
+class ImportedBenchmark(Benchmark):
+    """One whose shared code is imported already. benchopt would replace that package by a copy."""
+
+    def set_benchmark_module(self) -> None:
+        pass
+
+
 @contextmanager
 def running_benchmark() -> Iterator[Any]:
     """This benchmark, as the one that benchopt takes its settings and data folders from."""
     before = benchopt.benchmark.get_running_benchmark()
-    benchmark = Benchmark(ROOT, seed=0)
+    benchmark = ImportedBenchmark(ROOT, seed=0)
     try:
         yield benchmark
     finally:
