@@ -21,6 +21,7 @@ from benchmark_utils.parameters import (
     POSITIVE,
     SEED,
     CheckedParameters,
+    InputError,
     Rule,
     integer,
     one_of,
@@ -76,6 +77,11 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
     def iterates(self, state: Any) -> tuple[PyTree, PyTree]:
         """(z, x): the fields of these names, in the state or in its `point`."""
         point = getattr(state, "point", state)
+        if not (hasattr(point, "z") and hasattr(point, "x")):
+            raise InputError(
+                f"the state of {self.name} has no fields z and x. Make it a NamedTuple that has "
+                "them, or define iterates(self, state) to return (z, x)."
+            )
         return point.z, point.x
 
     def diagnostics(self, state: Any, exact: Exact) -> Mapping[str, Any]:

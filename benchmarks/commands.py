@@ -67,7 +67,7 @@ def run(
         command = [checkout.python, Path(__file__).with_name("black_box.py"), checkout.folder]
         command += [*map(str, arguments), "--no-plot", "--no-cache", "--output", output]
         began = time.perf_counter()
-        with log.open("w") as text:
+        with log.open("wb") as text:
             process = subprocess.Popen(
                 list(map(str, command)),
                 cwd=scratch,
@@ -77,7 +77,7 @@ def run(
             )
             _, status, usage = os.wait4(process.pid, 0)
         if status and not (may_fail and output.exists()):
-            raise RuntimeError(f"{command} failed:\n{log.read_text()[-2000:]}")
+            raise RuntimeError(f"{command} failed:\n{log.read_text('utf-8')[-2000:]}")
         return Finished(read_results(output), time.perf_counter() - began, usage.ru_maxrss / 1024)
 
 

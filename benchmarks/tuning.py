@@ -41,7 +41,7 @@ def wall_times(peer: Checkout | None) -> pd.DataFrame:
         config = {"dataset": dataset, "solver": [{name: grid} for name in SOLVERS], "max-runs": 1}
         with tempfile.TemporaryDirectory() as scratch:
             ours = Path(scratch, "ours.yml")
-            ours.write_text(yaml.safe_dump(config | {"objective": "*[max_time=None]"}))
+            ours.write_text(yaml.safe_dump(config | {"objective": "*[max_time=None]"}), "utf-8")
             seconds, record = tuned(ours)
             exhaustive = run(OURS, "--config", ours)
             row = {

@@ -167,7 +167,7 @@ def _column(name: str, given: Any) -> pd.Series:
         )
         if given.ndim == 0 or given.shape[1:] not in ((), (1,)):
             raise InputError(f"{name} must have one entry per row, but its shape is {given.shape}.")
-        given = given.ravel()
+        given = given.ravel().astype(given.dtype.newbyteorder("="))
     column = pd.Series(given, name=name).infer_objects()
     if (is_missing := (column.isna() | column.isin([np.inf, -np.inf])).to_numpy()).any():
         raise InputError(

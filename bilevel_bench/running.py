@@ -36,7 +36,9 @@ def load_task(dataset: Reference, /, **parameters: Any) -> Task:
     """
     with own_modules():
         component, named = components.resolve(dataset, "Dataset")
-        return components.task_of(components.create(component, named | parameters))
+        instance = components.create(component, named | parameters)
+        instance.is_fixed = False  # The caller may edit the arrays, so they are not shared.
+        return components.task_of(instance)
 
 
 def load_solver(solver: Reference) -> Any:
@@ -148,6 +150,7 @@ def conditions_of(task: Task, budget: Budget, dtype: Any, exact: Any) -> Conditi
         )
     name = dtype if isinstance(dtype, str) else jax.numpy.dtype(dtype).name
     conditions = Conditions(task, budget, checked("dtype", name), checked("exact", exact))
+    task.notice_edits()
     _forget_edited_losses(conditions)
     return conditions
 

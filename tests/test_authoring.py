@@ -243,6 +243,11 @@ def adam_by_hand(n_steps, project=lambda x: x):
     return x
 
 
+def rejected_by_cond(x, t):
+    trial = 0.9 * adam_step(x)
+    return control.cond(t % 4 == 1, lambda: trial, lambda: x)
+
+
 def adam_step(x):
     return outer_step(x, x, 0.3)
 
@@ -254,23 +259,33 @@ def adam_step(x):
         (lambda x, t: adam_step(adam_step(x)), adam_by_hand(16)),
         (lambda x, t: control.loop(3, adam_step, x), adam_by_hand(24)),
         (lambda x, t: control.cond(t % 2 == 0, lambda: adam_step(x), lambda: x), adam_by_hand(4)),
-        (lambda x, t: jnp.where(t % 4 == 1, adam_step(x), x), adam_by_hand(2)),
+        (lambda x, t: jnp.where(t % 4 == 0, adam_step(x), x), adam_by_hand(2)),
+        (lambda x, t: tree.where(t % 4 == 1, adam_step(x), x), adam_by_hand(2)),
+        (rejected_by_cond, adam_by_hand(2, lambda x: 0.9 * x)),
         (lambda x, t: 0.9 * adam_step(x), adam_by_hand(8, lambda x: 0.9 * x)),
     ],
-    ids=["twice", "loop", "cond", "rejected", "projected"],
+    ids=["twice", "loop", "cond", "jnp.where", "tree.where", "rejected by cond", "projected"],
 )
 def test_adam_follows_the_steps_that_are_kept(move, expected, eager):
     run = bb.start(TASK, on_x(move), eager=eager, **ADAM).step(8)
     assert run.x == pytest.approx(expected, rel=1e-9)
 
 
-def test_adam_leaves_a_corner_that_a_projection_held_it_in():
-    def move(x, t):
-        return jnp.clip(outer_step(x, jnp.full_like(x, jnp.where(t < 30, 1, -0.5)), 0.3), -2, 9)
+@pytest.mark.parametrize("floor", [numpy_problem.X0, -2.0], ids=["from the start", "later"])
+def test_adam_sees_the_gradients_at_a_corner_that_a_projection_holds_it_in(floor):
+    def slope(t):
+        return jnp.full(3, jnp.where(t == 0, 0, jnp.where(t < 30, 1, -0.5)), float)
 
-    run = bb.start(TASK, on_x(move), **ADAM)
-    assert (run.step(30).x == -2).all()
-    assert (run.step(30).x > -1).all()
+    run = bb.start(
+        TASK, on_x(lambda x, t: jnp.maximum(outer_step(x, slope(t), 0.3), floor)), **ADAM
+    )
+    assert (run.step(30).x == floor).all()
+    adam, x = optax.adam(0.3), numpy_problem.X0
+    memory = adam.init(x)
+    for t in range(60):
+        update, memory = adam.update(slope(t), memory)
+        x = np.maximum(x + update, floor)
+    assert run.step(30).x == pytest.approx(x, rel=1e-9)
 
 
 @both_ways
@@ -335,13 +350,52 @@ def test_a_changed_helper_or_constant_is_compiled_anew_and_nothing_else():
     assert moved() == pytest.approx([0, 0, 4])
     cell["helper"] = lambda x: x / 2 + 1
     assert moved() == pytest.approx([1, 1, 5])
+    cell["shift"] *= 2
+    assert moved() == pytest.approx([1, 1, 9])
 
 
-def test_a_changed_constant_of_a_loss_is_seen():
-    cell = {"target": np.ones(2)}
-    level = bb.FiniteSum(lambda z, x, _: jnp.sum((z - cell["target"] * x) ** 2) / 2, np.zeros(3))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_edited_constant_or_data_array_of_a_loss_is_seen(dtype):
+    target, data = np.ones(2), np.ones(3)
+    level = bb.FiniteSum(lambda z, x, row: jnp.sum((z - target * x * row) ** 2) / 2, data)
     mine = bb.Task(bb.Problem(level, level, np.zeros(2), 1.0))
-    for target in (1.0, 3.0):
-        cell["target"] = np.full(2, target)
-        result = bb.solve(mine, "SOBA", max_iterations=1)
-        assert (result.curve.value[0], result.z[0]) == pytest.approx((target**2, 0.1 * target))
+    for edited, product in ((data, 2), (target, 4), (data, 8)):
+        edited *= 2
+        result = bb.solve(mine, "SOBA", max_iterations=1, dtype=dtype)
+        assert (result.curve.value[0], result.z[0]) == pytest.approx((product**2, 0.1 * product))
+
+
+@both_ways
+def test_control_flow_leaves_the_callers_dicts_alone(eager):
+    def add_one(values):
+        values["n"] = values["n"] + 1
+        return values
+
+    def step(state, t, inner, outer, hp):
+        once, twice = (control.loop(n, add_one, state.more)["n"] for n in (1, 2))
+        never, _ = control.scan(lambda n, _: (n + 1, n), state.more["n"], jnp.arange(0))
+        return state._replace(more={"n": 100 * once + 10 * twice + never})
+
+    def in_a_branch(state, t, *_):
+        return state._replace(
+            more=control.cond(t == 0, lambda: add_one(state.more), lambda: state.more)
+        )
+
+    def more(*_):
+        return {"n": 0.0}
+
+    assert bb.start(TASK, defined(step, more), eager=eager, **F64).step().state.more == {"n": 120}
+    with pytest.raises(bb.InputError, match="edits the state in place"):
+        bb.start(TASK, defined(in_a_branch, more), eager=eager, **F64).step()
+
+
+def test_a_state_without_z_and_x_is_explained():
+    class Nameless(Scheduled):
+        def init(self, z, x, inner, outer, hp):
+            return {"z": z, "x": x}
+
+        def step(self, state, t, inner, outer, hp):
+            return state
+
+    with pytest.raises(bb.InputError, match="define iterates"):
+        bb.solve(TASK, Nameless, max_iterations=1)

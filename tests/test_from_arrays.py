@@ -49,6 +49,7 @@ def test_learned_strengths_single_out_the_useless_feature():
     ("features", "labels"),
     [
         (X.tolist(), CLASSES.tolist()),
+        (X.astype(">f8"), CLASSES.astype(">i4")),
         (X.astype(np.float32), CLASSES.astype(float)),
         (np.asfortranarray(X.astype(int)), 10 * CLASSES[:, None] - 7),
         (X.astype(object), np.array(["ant", "bee", "cat"])[CLASSES]),
@@ -56,7 +57,7 @@ def test_learned_strengths_single_out_the_useless_feature():
         (FRAME.astype({"a": "Int64", "b": "Float32"}), pd.Categorical(CLASSES, [2, 5, 1, 0])),
         (FRAME.set_axis(range(60, 0, -1)), pd.DataFrame({"y": CLASSES}, range(60, 0, -1))),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_every_form_of_the_same_data_gives_the_same_task(features, labels):
     found, expected = bb.from_arrays(features, labels).problem, bb.from_arrays(X, CLASSES).problem

@@ -3,6 +3,8 @@
 import doctest
 import re
 import signal
+import subprocess
+import sys
 import threading
 
 import jax
@@ -83,6 +85,22 @@ def test_precisions_alternate_and_leave_jax_as_it_was(x64):
             assert (jnp.ones(3) * PRIOR).dtype == ("float64" if x64 else "float32")
     first = bb.start(mine, "SOBA", dtype="float64").step().z
     assert first == pytest.approx(0.2 * PRIOR * (1 + mine.problem.inner.data.mean(0)), rel=1e-14)
+
+
+def test_a_task_and_a_class_that_have_run_go_to_another_process(tmp_path):
+    script = """
+import bilevel_bench as bb
+from joblib import Parallel, delayed
+class Mine(bb.load_solver("SOBA")):
+    parameters = {"step_size": [0.2]}
+arguments, options = (bb.load_task("simulated"), Mine), {"max_iterations": 3, "dtype": "float64"}
+expected = bb.solve(*arguments, **options)
+[found] = Parallel(2)([delayed(bb.solve)(*arguments, **options)])
+print(found.curve.value.equals(expected.curve.value))
+"""
+    command = [sys.executable, "-c", script]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout == "True\n", result.stderr
 
 
 def test_a_result_and_a_state_stay_valid():

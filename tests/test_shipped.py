@@ -56,31 +56,33 @@ def test_reference_results_are_small_and_name_no_machine(task):
 
 # `value` alone may not move in the first iterations, where z does and x does not.
 MOVING = ("value", "validation_loss", "inner_distance")
-N_POINTS = 3
+ROUNDING = 1e-6
+
+
+def points_to_move(stored):
+    """The points of a reference run, up to the first that is clearly not the start."""
+    columns = [stored.columns[metric] for metric in MOVING if metric in stored.columns]
+    has_moved = np.any([abs(one - one[0]) > 10 * ROUNDING * abs(one[0]) for one in columns], 0)
+    return 1 + np.flatnonzero(has_moved)[0]
 
 
 def assert_follows(run, stored):
-    """The changes from the start agree, and are large enough for a solver at rest to fail."""
-    assert run.columns["value"] == pytest.approx(stored.columns["value"][:N_POINTS], rel=0.02)
-    clearest = 0
+    """Two values within 2 % of each other may both be the start, so compare the changes too."""
+    first = slice(points_to_move(stored))
+    assert run.columns["value"][first] == pytest.approx(stored.columns["value"][first], rel=0.02)
     for metric in set(MOVING) & stored.columns.keys():
-        expected, found = stored.columns[metric][:N_POINTS], run.columns[metric]
-        rounding, changes = 1e-6 * abs(expected[0]), expected - expected[0]
-        close = pytest.approx(changes, rel=0.02, abs=rounding, nan_ok=True)
+        expected, found = stored.columns[metric][first], run.columns[metric][first]
+        close = pytest.approx(expected - expected[0], rel=0.02, abs=ROUNDING * abs(expected[0]))
         assert found - found[0] == close, (run.setting, metric)
-        clearest = max(clearest, np.nanmax(abs(changes)) / rounding)
-    assert clearest > 3, run.setting
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_solver_at_rest_does_not_pass_for_any_reference_run(task):
     for stored in (entry.runs[0] for entry in reference(task).entries()):
-        columns = {name: column[:N_POINTS].copy() for name, column in stored.columns.items()}
-        assert_follows(stored._replace(columns=columns), stored)
-        for metric in set(MOVING) & columns.keys():
-            columns[metric][1:] = columns[metric][0]
+        assert_follows(stored, stored)
+        at_rest = {name: np.full_like(one, one[0]) for name, one in stored.columns.items()}
         with pytest.raises(AssertionError):
-            assert_follows(stored._replace(columns=columns), stored)
+            assert_follows(stored._replace(columns=at_rest), stored)
 
 
 @pytest.mark.parametrize(
@@ -113,10 +115,9 @@ def test_best_parameters_run_and_start_as_the_reference_did(
             if (entry if isinstance(entry, str) else next(iter(entry))) in names
         ]
         (tmp_path / "some.yml").write_text(yaml.safe_dump(config), "utf-8")
-        runs = list(
-            runs_in(benchopt_run("--config", tmp_path / "some.yml", "-n", N_POINTS - 1, "-r", 1))
-        )
         stored = {(r.setting, r.seed): r for r in reference(task).runs if r.solver in names}
+        count = max(points_to_move(r) for r in stored.values() if r.details["idx_rep"] == 0) - 1
+        runs = list(runs_in(benchopt_run("--config", tmp_path / "some.yml", "-n", count, "-r", 1)))
         assert {run.setting for run in runs} == {setting for setting, _ in stored}
         for run in runs:
             assert_follows(run, stored[run.setting, run.seed])

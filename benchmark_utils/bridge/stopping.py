@@ -28,6 +28,10 @@ class BudgetCriterion(StoppingCriterion):
         # benchopt writes the solver's strategy into the criterion, which all solvers share.
         return StoppingCriterion.get_runner_instance(BudgetCriterion(), *args, **kwargs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A solver's class holds it, and benchopt's own way fails to unpickle."""
+        return BudgetCriterion, ()
+
     @property
     def budget(self) -> Budget:
         budget: Budget = self.solver.conditions.budget

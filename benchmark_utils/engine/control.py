@@ -4,6 +4,7 @@ Unlike JAX's own loops, these keep drawing fresh batches and counting oracle cal
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from benchmark_utils.engine import ledger, outer_optimizer
+from benchmark_utils.engine import ledger, outer_optimizer, tree
 from benchmark_utils.engine.scope import Carry, current
 from benchmark_utils.engine.streams import BITS, N_STREAMS
 from benchmark_utils.problems.problem import PyTree
@@ -23,7 +24,7 @@ T = TypeVar("T")
 def loop(n_times: int | jax.Array, body: Callable[[T], T], state: T) -> T:
     """Apply `body` to the state `n_times` times."""
     if isinstance(n_times, int) and n_times == 1:
-        return body(state)
+        return body(tree.rebuilt(state))
     scope = current()
     nested = scope.nested(body)
     carry, state = lax.fori_loop(0, n_times, lambda _, both: nested(*both), (scope.carry(), state))
@@ -52,7 +53,10 @@ def scan(
         carry, (state, output) = scope.nested(body)(*both, item)
         return (carry, state), output
 
-    (carry, state), outputs = lax.scan(step, (scope.carry(), state), inputs, reverse=reverse)
+    # JAX runs a scan eagerly only if it has an item to learn the outputs' shapes from.
+    is_eager = scope.context.is_eager and all(map(len, jax.tree.leaves(inputs)))
+    with jax.disable_jit(is_eager):
+        (carry, state), outputs = lax.scan(step, (scope.carry(), state), inputs, reverse=reverse)
     scope.resume(carry)
     return state, outputs
 
@@ -60,7 +64,13 @@ def scan(
 def cond(condition: jax.Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
     """Run, and count, only the branch that `condition` selects."""
     scope = current()
-    branches = scope.nested(if_true), scope.nested(if_false)
+
+    def chosen(branch: Callable[[], T]) -> T:
+        result = branch()
+        current().note_choice(result, True)
+        return result
+
+    branches = [scope.nested(partial(chosen, branch)) for branch in (if_true, if_false)]
     carry, result = lax.cond(condition, *branches, scope.carry())
     scope.resume(carry)
     return result

@@ -123,7 +123,7 @@ class Loop:
         def step(carry: tuple[jax.Array, Memory, jax.Array]) -> tuple[jax.Array, Memory, jax.Array]:
             t, (state, adam), counts = carry
             progress = partial(_progress, chunk, counts, samples)
-            context = Context(window, progress, self.used, self.is_eager)
+            context = Context(window, progress, self.used, self.is_eager, state)
             x = None if adam is None else self.method.iterates(state)[1]
             body = partial(self.method.step, state, t, *levels, hp)
             return t + 1, *self._run(body, counts, adam, x, context)
@@ -142,6 +142,7 @@ class Loop:
     ) -> tuple[Memory, jax.Array]:
         x = tree.rebuilt(x)  # The body may edit the state's dicts in place.
         chain = adam and outer_optimizer.begin(adam, x)
+        context = context._replace(x=tuple(jax.tree.leaves(x)))
         (counts, chain), state = Scope(Carry(counts, chain), context).run(body)
         if adam is not None:
             adam = outer_optimizer.end(adam, chain, x, self.method.iterates(state)[1], state)

@@ -22,7 +22,7 @@ Flag = Any
 
 
 class Adam(NamedTuple):
-    """Between iterations. `made_x`: x is the last step's result, not a projection of it."""
+    """Between iterations. `made_x`: x is where a step took it, not the start or a projection."""
 
     moments: PyTree
     made_x: Flag
@@ -36,6 +36,7 @@ class AdamChain(NamedTuple):
     x: PyTree
     n_steps: Any
     is_broken: Flag
+    chose_old_x: Flag
 
 
 def outer_step(x: PyTree, hypergradient: PyTree, step: Scalar) -> PyTree:
@@ -48,30 +49,32 @@ def outer_step(x: PyTree, hypergradient: PyTree, step: Scalar) -> PyTree:
     direction, moments = _adam().update(hypergradient, chain.moments)
     moved = tree.add_scaled(x, -step, direction)
     is_broken = chain.is_broken | _and(chain.n_steps > 0, _differ(x, chain.x))
-    scope.optimizer_state = AdamChain(moments, tree.rebuilt(moved), chain.n_steps + 1, is_broken)
+    scope.optimizer_state = AdamChain(
+        moments, tree.rebuilt(moved), chain.n_steps + 1, is_broken, chose_old_x=False
+    )
     return moved
 
 
 def initial_state(name: str, x: PyTree) -> Adam | None:
-    return None if name == "sgd" else Adam(_adam().init(x), True, False)
+    return None if name == "sgd" else Adam(_adam().init(x), False, False)
 
 
 def begin(adam: Adam, x: PyTree) -> AdamChain:
-    return AdamChain(adam.moments, x, 0, False)
+    return AdamChain(adam.moments, x, 0, False, False)
 
 
 def end(adam: Adam, chain: AdamChain, x_before: PyTree, x_after: PyTree, state: PyTree) -> Adam:
     """Adam's state after an iteration that led to the solver's `state`."""
     is_kept = _holds(state, chain.x)
-    is_lost = _not(is_kept)
-    # An x that stays where a projection put it was not rejected, and Adam must see its gradient.
-    is_rejected = _and(is_lost, adam.made_x, _not(_differ(x_after, x_before)))
-    moments = chain.moments
-    if is_rejected is not False:
-        moments = tree.where(is_rejected, adam.moments, moments)
-    made_x = jnp.where(chain.n_steps == 0, adam.made_x, is_kept | is_rejected)
+    is_lost, has_moved = _not(is_kept), _differ(x_after, x_before)
     is_misused = adam.is_misused | chain.is_broken | _and(is_lost, chain.n_steps > 1)
-    return Adam(moments, made_x, jnp.asarray(is_misused))
+    if is_kept is True:  # Known while tracing, as for every shipped solver: nothing to compare.
+        return Adam(chain.moments, adam.made_x | (has_moved is not False), is_misused)
+    # An x that stays put was rejected, unless it may lie on a bound that a projection holds it at.
+    is_no_bound = _or(has_moved is False, chain.chose_old_x, adam.made_x)
+    is_rejected = _and(is_lost, _not(has_moved), is_no_bound)
+    moments = tree.where(is_rejected, adam.moments, chain.moments)
+    return Adam(moments, jnp.where(has_moved, is_kept, adam.made_x), is_misused)
 
 
 def after_vmap(before: AdamChain | None, after: AdamChain | None) -> AdamChain | None:

@@ -26,6 +26,7 @@ class CompiledProgram:
     start: jax.stages.Compiled
     iterate: jax.stages.Compiled
     backend: str
+    signature: tuple[Any, ...]
 
     def __init__(self, method: Method, shapes: Inputs) -> None:
         self.loop = Loop(method)
@@ -58,12 +59,10 @@ class CompiledProgram:
         self.compile()
         return self.state_bytes + getattr(self.iterate.memory_analysis(), "temp_size_in_bytes", 0)
 
-    def computes_as(self, other: "CompiledProgram") -> bool:
-        return self._signature() == other._signature()
-
-    def _signature(self) -> tuple[Any, ...]:
-        traces = self._traced_start, self._traced_iterate
-        return *(trace_digest(one.jaxpr) for one in traces), jax.tree.structure(self._arguments)
+    def sign(self) -> None:
+        """Note what it computes, now: an array that it closed over can be edited later."""
+        digests = (trace_digest(one.jaxpr) for one in (self._traced_start, self._traced_iterate))
+        self.signature = *digests, jax.tree.structure(self._arguments)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -142,7 +141,8 @@ def program_for(method: Method, inputs: Inputs, retrace: bool = False) -> Compil
     program = _programs.get(key)
     if program is None or retrace:
         fresh = CompiledProgram(method, shapes)
-        program = program if program is not None and program.computes_as(fresh) else fresh
+        fresh.sign()
+        program = program if program and program.signature == fresh.signature else fresh
     with _programs_lock:
         _programs[key] = program
         _programs.move_to_end(key)

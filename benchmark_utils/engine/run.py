@@ -129,11 +129,11 @@ class Run:
 
     @property
     def z(self) -> PyTree:
-        return on_host(self._iterates()[0])
+        return on_host(self._iterates_in_state()[0])
 
     @property
     def x(self) -> PyTree:
-        return on_host(self._iterates()[1])
+        return on_host(self._iterates_in_state()[1])
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -186,7 +186,7 @@ class Run:
             "compile_time": self.program.compile_time,
             "state_bytes": self.program.state_bytes,
             **self._plan.columns,
-            "diagnostics": self._diagnostics(x),
+            "diagnostics": self._diagnostics(),
         }
 
     def iterates_by_setting(self) -> list[tuple[PyTree, PyTree]]:
@@ -235,15 +235,20 @@ class Run:
         return stepper.position.memory.state
 
     def _iterates(self) -> tuple[PyTree, PyTree]:
+        """A curve begins at the problem's start, because `init` is part of the solver's work."""
         if self._stepper.position.memory is None:
             return self._inputs.problem.inner_var0, self._inputs.problem.outer_var0
+        return self._iterates_in_state()
+
+    def _iterates_in_state(self) -> tuple[PyTree, PyTree]:
         with precision(self._conditions.dtype):
             return self._plan.method.iterates(self._state())
 
-    def _diagnostics(self, x: PyTree) -> Mapping[str, Any] | None:
+    def _diagnostics(self) -> Mapping[str, Any] | None:
         if self._plan.diagnostics is None:
             return None
-        state, exact = self._state(), Exact(self._conditions.task, self._value_function, x)
+        state, (_, x) = self._state(), self._iterates_in_state()
+        exact = Exact(self._conditions.task, self._value_function, x)
         with precision("float64"):  # So that a gap to the truth is not rounded to the run's.
             numbers = self._plan.diagnostics(state, exact)
         if not isinstance(numbers, Mapping):

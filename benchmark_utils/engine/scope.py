@@ -15,6 +15,7 @@ from jax import lax
 from jax.extend.core import get_opaque_trace_state
 
 from benchmark_utils.engine import ledger
+from benchmark_utils.parameters import InputError
 from benchmark_utils.problems.problem import PyTree
 
 T = TypeVar("T")
@@ -28,12 +29,18 @@ class Carry(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What all the scopes of an iteration share. `used` collects the helpers that it calls."""
+    """What all the scopes of an iteration share.
+
+    used: collects the helpers that the method calls.
+    state: what the iteration began with. x: the leaves of its x, under Adam.
+    """
 
     window: jax.Array
     progress: Callable[[], jax.Array]
     used: set[str]
     is_eager: bool
+    state: Any = None
+    x: tuple[jax.Array, ...] = ()
 
 
 class Scope:
@@ -62,13 +69,27 @@ class Scope:
         self.ledger, self.optimizer_state = carry
         self._n_read = np.zeros_like(self._n_read)
 
+    def note_choice(self, values: PyTree, is_chosen: Any) -> None:
+        """Tell Adam if the solver chooses values that hold the x that the iteration began with."""
+        chain, held = self.optimizer_state, set(map(id, jax.tree.leaves(values)))
+        if chain is None or jnp.ndim(is_chosen) or self.trace != get_opaque_trace_state():
+            return
+        if held.issuperset(map(id, self.context.x)):
+            self.optimizer_state = chain._replace(chose_old_x=chain.chose_old_x | is_chosen)
+
     def nested(self, body: Callable[..., T]) -> Callable[..., tuple[Carry, T]]:
         """`body` as a pure function of the carry and its own arguments."""
         # Compiled, what enters or leaves a body is a new array. Oracles count by that identity.
         renew = copied if self.context.is_eager else lambda values: values
 
         def run(carry: Carry, *args: Any) -> tuple[Carry, T]:
+            before = jax.tree.leaves(self.context.state)
             carry, result = Scope(carry, self.context, self).run(body, *renew(args))
+            if list(map(id, before)) != list(map(id, jax.tree.leaves(self.context.state))):
+                raise InputError(
+                    "a branch or a loop's body edits the state in place. Compiled, that edit would "
+                    "happen once, whatever the condition; return a new dict or list instead."
+                )
             return carry, renew(result)
 
         return run

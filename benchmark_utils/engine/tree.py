@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from benchmark_utils.engine import patches
+from benchmark_utils.engine.scope import innermost
 from benchmark_utils.problems.problem import PyTree
 
 Scalar = jax.Array | float
@@ -38,6 +39,9 @@ def rebuilt(a: PyTree) -> PyTree:
 
 
 def where(condition: jax.Array, a: PyTree, b: PyTree) -> PyTree:
+    if (scope := innermost()) and scope.optimizer_state:
+        scope.note_choice(a, jnp.asarray(condition, bool))
+        scope.note_choice(b, ~jnp.asarray(condition, bool))
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), a, b)
 
 

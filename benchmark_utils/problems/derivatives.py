@@ -1,13 +1,16 @@
 """Every derivative of a finite sum, by autodiff of its one definition."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from benchmark_utils.problems.problem import Block, FiniteSum, PyTree, take
+
+# While tracing, so that the CPU backends see the products. Newer JAX takes True for later.
+INLINE: Any = getattr(getattr(jax, "Inline", None), "JAX_EARLY", True)
 
 
 class Derivatives(NamedTuple):
@@ -36,7 +39,7 @@ def on_block(block: Block, z: PyTree, x: PyTree, v: PyTree, order: int) -> Deriv
     return Derivatives(value, *gradients, *products)
 
 
-@partial(jax.jit, static_argnames=("size", "order"), inline=True)
+@partial(jax.jit, static_argnames=("size", "order"), inline=INLINE)
 def on_batch(
     level: FiniteSum, index: jax.Array, z: PyTree, x: PyTree, v: PyTree, *, size: int, order: int
 ) -> tuple[jax.Array | int, Derivatives]:
@@ -45,7 +48,7 @@ def on_batch(
     return block.start, on_block(block, z, x, v, order)
 
 
-@partial(jax.jit, static_argnames="order", inline=True)
+@partial(jax.jit, static_argnames="order", inline=INLINE)
 def on_all(level: FiniteSum, z: PyTree, x: PyTree, v: PyTree = None, *, order: int) -> Derivatives:
     """Derivatives on all samples in one pass, with the memory of one block."""
     size = level.pass_size()

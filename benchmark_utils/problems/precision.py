@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from weakref import WeakValueDictionary
 
 import jax
 import numpy as np
@@ -14,14 +15,13 @@ def precision(dtype: str) -> Iterator[None]:
         yield
 
 
-def _keep_constants_apart() -> None:
-    """Mend a fault of JAX 0.10 to 0.12, by giving each precision its own table of constants.
+def _keep_constants_current() -> None:
+    """Mend JAX's table of the NumPy arrays that functions close over (JAX 0.10 to 0.12).
 
-    JAX converts a NumPy array that a function closes over once, and reuses the result in the
-    other precision. A loss with such an array could not run in float32 and have a float64 h.
+    It converts an array once, and reuses the result in the other precision and after an edit in
+    place. A loss with such an array could not run in float32 and have a float64 h.
     """
     from jax._src import dtypes, literals
-    from jaxlib.weakref_lru_cache import weak_key_weak_value_cache
 
     example = np.zeros(1)
     with precision("float32"):
@@ -29,15 +29,18 @@ def _keep_constants_apart() -> None:
     with precision("float64"):
         if dtypes.canonicalize_value(example) is not single:
             return
+    table: WeakValueDictionary[tuple[int, np.dtype], np.ndarray] = WeakValueDictionary()
 
     def convert(array: np.ndarray) -> np.ndarray:
-        return literals.TypedNdArray(np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype)))
+        # JAX embeds a constant once for each distinct object, so an equal one is reused.
+        values = np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
+        kept = table.get((id(array), values.dtype))
+        if kept is None or not np.array_equal(kept, values):
+            kept = table[id(array), values.dtype] = literals.TypedNdArray(values)
+        return kept
 
-    tables = {is_double: weak_key_weak_value_cache(convert) for is_double in (False, True)}
-    dtypes.register_canonicalize_value_handler(
-        np.ndarray, lambda array: tables[jax.enable_x64.value](array)
-    )
+    dtypes.register_canonicalize_value_handler(np.ndarray, convert)
 
 
 with suppress(ImportError, AttributeError):  # A JAX without these parts has no such table.
-    _keep_constants_apart()
+    _keep_constants_current()

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
@@ -56,6 +57,16 @@ class Task:
             f"samples and f has {problem.outer.n_samples:,}>"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the arrays on the device, which would come back in JAX's default precision."""
+        return {one.name: getattr(self, one.name) for one in fields(self)} | {"_on_device": {}}
+
+    def notice_edits(self) -> None:
+        """Drop the copies of its arrays if one of them was edited in place since the last call."""
+        if vars(self).pop("digest", None) != self.digest:
+            self._on_device.clear()
+            vars(self).pop("for_tuning", None)
+
     @property
     def is_cheap(self) -> bool:
         size = self.problem.inner.n_samples * n_entries(self.problem.inner_var0)
@@ -75,7 +86,7 @@ class Task:
             def copy(leaf: PyTree) -> jax.Array:
                 if id(leaf) not in copies:  # Metrics share their data with the problem.
                     is_float = np.issubdtype(np.asarray(leaf).dtype, np.floating)
-                    copies[id(leaf)] = jax.device_put(np.asarray(leaf, dtype if is_float else None))
+                    copies[id(leaf)] = jax.device_put(np.array(leaf, dtype if is_float else None))
                 return copies[id(leaf)]
 
             # A start written as 0 or -2 is a float all the same.
