@@ -9,11 +9,11 @@ import bilevel_bench as bb
 from benchmarks.commands import CHUNKS, OURS, run
 from benchmarks.in_process import load_task
 
-N_ROUNDS, N_POINTS, EAGER_STEPS = 5, 8, 20
+N_ROUNDS, N_POINTS, EAGER_STEPS = 8, 12, 20
 
 
 def against_benchopt() -> pd.DataFrame:
-    """Microseconds per iteration of SOBA, the least of alternating rounds; and ms per call."""
+    """Microseconds per iteration of SOBA, the lower quartile over alternating rounds; and ms per call."""
     rows = {}
     for dataset, chunk in CHUNKS.items():
         task, solver = load_task(dataset), f"SOBA[step_size=0.001,eval_freq={4 * chunk}]"
@@ -23,7 +23,7 @@ def against_benchopt() -> pd.DataFrame:
             result = bb.solve(task, solver, max_iterations=4 * chunk * N_POINTS)
             ours.append(result.curve["time"])
         benchopt, solve = (
-            1e6 * min(np.median(np.diff(times)[1:]) for times in rounds) / (4 * chunk)
+            1e6 * np.quantile(np.diff(rounds)[:, 1:], 0.25) / (4 * chunk)
             for rounds in (theirs, ours)
         )
         began = time.perf_counter()

@@ -8,6 +8,7 @@ BUNDLED = PACKAGE / "benchmark"
 MARK = "benchmark_utils/__init__.py"
 CONTENTS = (
     "objective.py",
+    "config.yml",
     "test_config.py",
     "benchmark_utils",
     "config",

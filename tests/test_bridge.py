@@ -81,7 +81,7 @@ def test_an_archive_runs_and_its_results_make_a_page_on_their_own(workspace, tmp
     workspace.folder = tmp_path / "unpacked" / workspace.folder.name
     workspace.run("-d", QUADRATIC, "-s", "SOBA", "-n", 3, report=True)
     first, kinds = page_data(next(workspace.folder.glob("outputs/*_last.html")))
-    assert (first, kinds[:2]) == ("convergence", ["convergence", "leaderboard"])
+    assert (first, kinds) == ("convergence", ["convergence", "leaderboard"])
 
     # `benchopt publish` uploads the result file and this, and the site is built from those alone.
     published = tmp_path / "site" / "bilevel-bench"
@@ -93,7 +93,7 @@ def test_an_archive_runs_and_its_results_make_a_page_on_their_own(workspace, tmp
     build = workspace.command("benchopt", "generate-results", "--root", ".", "--no-display")
     assert "Traceback" not in build.communicate()[0]
     first, kinds = page_data(next(published.parent.glob("html/*_last.html")))
-    assert first in kinds
+    assert (first, kinds) == ("objective_curve", ["objective_curve", "table"])
 
 
 def test_the_documented_slurm_run_fits_a_default_job_array():

@@ -13,6 +13,7 @@ from typing import Any
 
 import benchopt.base
 import benchopt.benchmark
+import benchopt.plotting
 from benchopt import BaseSolver
 from benchopt.benchmark import Benchmark
 from benchopt.parallel_backends import check_parallel_config
@@ -199,22 +200,18 @@ def before_each_run(objective_class: type, adopt: Callable[[Any, Any], None]) ->
     BaseSolver._set_objective = set_objective
 
 
-def show_own_plots_first(stock_plots: tuple[str, ...]) -> None:
-    """Order the plots here, not in config.yml: benchopt stores that list in each result file.
+def store_stock_plots(kinds: list[str]) -> None:
+    """benchopt notes config.yml's plots in each result file, for a page built from it alone.
 
-    A page that it builds from the file alone, as after `benchopt publish`, would then be blank.
+    Such a page, as after `benchopt publish`, lacks this benchmark's plots and would be blank.
     """
-    original = Benchmark._get_plots_classes
+    original = benchopt.plotting.update_metadata
 
-    def plot_classes(benchmark: Any) -> list[Any]:
-        plots = original(benchmark)
-        if benchmark.benchmark_dir.resolve() != ROOT:
-            return list(plots)
-        stock = [plot for plot in plots if plot.__module__.startswith("benchopt.")]
-        own = [plot for plot in plots if plot not in stock]
-        return own + [plot for plot in stock if plot._get_name() in stock_plots]
+    def update_metadata(file: Path, metadata: dict[str, Any]) -> None:
+        is_ours = benchopt.benchmark.get_running_benchmark().benchmark_dir.resolve() == ROOT
+        original(file, {"plots": kinds, "plot_configs": {}} if is_ours else metadata)
 
-    Benchmark._get_plots_classes = plot_classes
+    benchopt.plotting.update_metadata = update_metadata
 
 
 def add_to_archive(patterns: list[str]) -> None:

@@ -118,5 +118,5 @@ def _storable(variable: PyTree) -> np.ndarray | dict[str, np.ndarray]:
 
 
 internals.before_each_run(BilevelObjective, BilevelObjective.adopt)
-internals.show_own_plots_first(stock_plots=("objective_curve", "bar_chart", "boxplot", "table"))
+internals.store_stock_plots(["objective_curve", "table"])
 internals.add_to_archive(["plots/*", "config/*", "results/*", "test_config.py", "LICENSE"])
