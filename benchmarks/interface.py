@@ -13,7 +13,7 @@ N_ROUNDS, N_POINTS, EAGER_STEPS = 8, 12, 20
 
 
 def against_benchopt() -> pd.DataFrame:
-    """Microseconds per iteration of SOBA, the lower quartile over alternating rounds; and ms per call."""
+    """Microseconds per iteration of SOBA, as the lower quartile of alternating rounds."""
     rows = {}
     for dataset, chunk in CHUNKS.items():
         task, solver = load_task(dataset), f"SOBA[step_size=0.001,eval_freq={4 * chunk}]"
