@@ -28,7 +28,8 @@ class Dataset(BilevelDataset):
     rules = {"n_samples": integer(1), "n_features": integer(1)}
 
     def get_task(self, rng: np.random.Generator) -> Task:
-        truth = rng.standard_normal(self.n_features) * (rng.random(self.n_features) < 0.3)
+        shape = (self.n_features,)
+        truth = rng.standard_normal(shape) * (rng.random(shape) < 0.3)
 
         def draw() -> tuple[np.ndarray, np.ndarray]:
             features = rng.standard_normal((self.n_samples, self.n_features))

@@ -58,7 +58,7 @@ class Solver(CheckedParameters, BaseSolver):
         self.problem, self.start = problem, flatten(problem.outer_var0)
         seeds = self.get_seed(use_repetition=True), self.checked()["random_state"]
         sampler = optuna.samplers.TPESampler(
-            seed=np.random.SeedSequence(seeds).generate_state(1)[0]
+            seed=int(np.random.SeedSequence(seeds).generate_state(1)[0])
         )
         self.study = optuna.create_study(sampler=sampler)
         low, high = cast(tuple[float, float], problem.outer_bounds)

@@ -81,7 +81,7 @@ def _sensitivity(comparison: Comparison, tuned: list[Score]) -> Iterator[Panel]:
         return
     values = np.array([score.value for scores in grids.values() for score in scores])
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.ones(1)
-    metric, start = "value", np.quantile(finite, 0.8)
+    metric, start = "value", float(np.quantile(finite, 0.8))
     if comparison.runs and np.isfinite(comparison.start):
         metric, start = comparison.ranked_by, comparison.start
     # Without runs, a gap is known by the many decades that it spans.

@@ -21,7 +21,7 @@ from benchmark_utils.tuning.pools import Failure, Pool
 class Job(NamedTuple):
     """`cost` is in full runs. A job that reads the clock must have its cores to itself."""
 
-    call: partial[Any]
+    call: Any  # A `partial`, whose arguments make the key.
     cost: float = 0.0
     reads_clock: bool = False
 
