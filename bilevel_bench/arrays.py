@@ -9,11 +9,10 @@ from scipy import sparse
 from benchmark_utils.bridge import components
 from benchmark_utils.labelled_dataset import LabelledDataset
 from benchmark_utils.parameters import FLAG, NONE, InputError, convert, one_of
-from benchmark_utils.problems.splits import Samples, Splits
+from benchmark_utils.problems.splits import MIN_ROWS, Samples, Splits
 from benchmark_utils.problems.task import Task
 from bilevel_bench.importing import own_modules
 
-MIN_ROWS = 5
 # Whole numbers with more distinct values than this may be counts or ages, and not classes.
 MAX_OBVIOUS_CLASSES = 20
 
@@ -29,7 +28,7 @@ class ArrayDataset(LabelledDataset):
 
     def load(self, rng: np.random.Generator) -> Splits:
         if len(self.parts) == 1:
-            parts = self.parts[0].split_by([0.64, 0.16], rng)
+            parts = self.parts[0].split_in_three(rng)
         else:
             parts = [part.shuffled(rng) for part in self.parts]
         if self.has_real_targets and self.standardise:  # The model has no intercept.

@@ -27,5 +27,5 @@ class Dataset(LabelledDataset):
             features, classes = fetch_covtype(return_X_y=True)
         # The features are whole numbers from -173 to 7,173, and the classes count from 1.
         samples = Samples(features.astype(np.int16), classes - 1)
-        train, validation, test = samples.split_by([0.64, 0.16], rng)
+        train, validation, test = samples.split_in_three(rng)
         return Splits(train, validation, test, standardise=True, positive_class=1)

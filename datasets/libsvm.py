@@ -3,10 +3,9 @@ import numpy as np
 from benchmark_utils import libsvm_data
 from benchmark_utils.labelled_dataset import LabelledDataset
 from benchmark_utils.parameters import NONE, TEXT, InputError, one_of
-from benchmark_utils.problems.splits import Splits
+from benchmark_utils.problems.splits import MIN_ROWS, Splits
 
 SOURCES = ("name", "path", "validation_path")
-MIN_ROWS = 5
 
 
 class Dataset(LabelledDataset):
@@ -38,5 +37,5 @@ class Dataset(LabelledDataset):
             return Splits(train.shuffled(rng), validation[0].shuffled(rng))
         if len(train.labels) < MIN_ROWS:
             raise InputError(f"{path} has too few rows to split; at least {MIN_ROWS} are needed.")
-        train, held_out, test = train.split_by([0.64, 0.16], rng)
+        train, held_out, test = train.split_in_three(rng)
         return Splits(train, held_out, test)

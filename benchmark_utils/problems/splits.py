@@ -8,6 +8,9 @@ import numpy as np
 
 from benchmark_utils.parameters import InputError
 
+# The fewest that are accepted for `split_in_three`.
+MIN_ROWS = 5
+
 
 class Samples(NamedTuple):
     """One row of features (dense, or SciPy sparse) and one class number from 0 per sample.
@@ -32,6 +35,10 @@ class Samples(NamedTuple):
         """As `split`, with one more part for the rest."""
         sizes = [round(fraction * len(self.labels)) for fraction in fractions]
         return self.split([*sizes, len(self.labels) - sum(sizes)], rng)
+
+    def split_in_three(self, rng: np.random.Generator) -> list["Samples"]:
+        """For training, validation and test: 64, 16 and 20 %."""
+        return self.split_by([0.64, 0.16], rng)
 
     def shuffled(self, rng: np.random.Generator) -> "Samples":
         return self.split([len(self.labels)], rng)[0]
