@@ -1,5 +1,4 @@
 from benchmark_utils.bridge.objective import BilevelObjective
-from benchmark_utils.engine.budget import DEFAULT_MAX_TIME
 
 
 class Objective(BilevelObjective):
@@ -31,7 +30,7 @@ class Objective(BilevelObjective):
     parameters = {
         "dtype": ["float32"],
         "exact": [False],
-        "max_time": [DEFAULT_MAX_TIME],
+        "max_time": ["auto"],
         "max_calls": [None],
     }
     test_config = {"max_calls": 10**9}  # For solvers that read `control.progress`.

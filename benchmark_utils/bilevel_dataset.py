@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from traceback import format_exc
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,11 +33,18 @@ class BilevelDataset(CheckedParameters, BaseDataset):
     def get_data(self) -> dict[str, Any]:
         # An exception here would make benchopt drop the results of all other datasets.
         try:
-            if not self.is_fixed:
-                return {"task": self._checked_task()}
-            return {"task": _fixed_task(self.get_instance, tuple(self.checked().items()))}
+            return {"task": self.loaded_task()}
         except InputError as error:
             return {"task": None, "failure": str(error)}
+        except Exception:  # The user's code may raise anything.
+            if internals.RAISE_ON_ERROR:
+                raise
+            return {"task": None, "failure": f"{self.name} raised an error.\n{format_exc()}"}
+
+    def loaded_task(self) -> Task:
+        if not self.is_fixed:
+            return self._checked_task()
+        return _fixed_task(self.get_instance, tuple(self.checked().items()))
 
     def prepare(self) -> None:
         self._checked_task()

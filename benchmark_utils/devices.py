@@ -22,7 +22,8 @@ def current_device() -> Any:
 
 
 def on_accelerator() -> bool:
-    return bool(current_device().platform != "cpu")
+    # Asking for the device would start JAX's backends.
+    return bool(jax.default_device.value != "cpu" and current_device().platform != "cpu")
 
 
 def host_memory() -> int:

@@ -50,7 +50,8 @@ class LabelledDataset(BilevelDataset):
         return values | {name: taken[name] for name in taken if values[name] is None}
 
     def __repr__(self) -> str:
-        idle = self._idle_parameters()
+        # A floor of zero is none.
+        idle = {"min_strength": 0.0} | self._idle_parameters()
         shown = (f"{k}={v}" for k, v in sorted(self._given.items()) if idle.get(k, ...) != v)
         return f"{self.name}[{','.join(shown)}]"
 

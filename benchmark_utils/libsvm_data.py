@@ -1,28 +1,21 @@
 """LIBSVM data, by name or from a user's files."""
 
-import bz2
-import difflib
-import gzip
-import io
-import zlib
-from collections.abc import Callable
-from pathlib import Path
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmark_utils.bilevel_dataset import downloading
-from benchmark_utils.devices import require_memory
-from benchmark_utils.parameters import InputError
+from benchmark_utils.libsvm_file import read_file
+from benchmark_utils.parameters import InputError, unknown_name
 from benchmark_utils.problems.splits import Samples
 
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 # Above this share of non-zeros, dense products are faster and take about as much memory.
 DENSE_ABOVE = 0.25
-# Peak memory, from reading a file to running on it, per byte of its text.
-BYTES_PER_CHARACTER = 8
 # A file that should use index 0 this often, going by the other file, hardly lacks it by chance.
 SUSPICIOUS_ABSENCE = 10
+# libsvmdata 0.5 gives these sets their number of rows as their number of features.
+TRUE_WIDTHS = {"usps": 256, "usps_test": 256}
 
 
 class LibsvmData(NamedTuple):
@@ -32,23 +25,32 @@ class LibsvmData(NamedTuple):
 
 
 def fetch(name: str) -> LibsvmData:
-    from libsvmdata import fetch_dataset
     from libsvmdata.core import ALL_DATASETS
 
     if name not in ALL_DATASETS:
-        close = difflib.get_close_matches(name, ALL_DATASETS, cutoff=0.4) or sorted(ALL_DATASETS)
-        raise InputError(f"name={name!r} is not a libsvmdata set; try {', '.join(close)}.")
-    dataset = ALL_DATASETS[name]
+        raise unknown_name("libsvmdata set", name, ALL_DATASETS)
+    dataset = _mended(ALL_DATASETS[name])
     if dataset.task_name not in ("binary", "multiclass"):
         raise InputError(f"{name} is a {dataset.task_name} set; one class per sample is needed.")
-    is_cached = any(dataset.dataset_dir.glob(f"{name}_y.np[yz]"))
+    is_cached = any(dataset.dataset_dir.glob(f"{dataset.dataset_name}_y.np[yz]"))
     with downloading(dataset.dataset_url, dataset.dataset_dir):
-        return LibsvmData(name, *fetch_dataset(name, verbose=not is_cached))
+        features, targets = dataset.get_X_y(verbose=not is_cached)
+    width = TRUE_WIDTHS.get(name)
+    return LibsvmData(name, features[:, :width] if width else features, targets)
+
+
+def _mended(dataset: Any) -> Any:
+    """libsvmdata 0.5 downloads w1a for w3a to w6a. What it has cached under their names is that."""
+    name = dataset.dataset_name
+    file = name.replace("_test", ".t")
+    if not re.fullmatch(r"w\da(_test)?", name) or dataset.dataset_file == file:
+        return dataset
+    return type(dataset)(f"{name}-mended", file, dataset.task_name, dataset.n_features)
 
 
 def read(paths: list[str], zero_based: bool | None) -> list[LibsvmData]:
     """Tables with the same columns, whether the files count features from 0 or from 1."""
-    tables = [_read(path) for path in paths]
+    tables = [LibsvmData(path, *read_file(path)) for path in paths]
     uses_of_zero = [np.count_nonzero(table.features.indices == 0) for table in tables]
     widths = [table.features.shape[1] for table in tables]
     if not zero_based and any(uses_of_zero) and not all(uses_of_zero):
@@ -64,24 +66,6 @@ def read(paths: list[str], zero_based: bool | None) -> list[LibsvmData]:
         table.features.indices -= shift
         table.features.resize(len(table.targets), max(widths) - shift)
     return tables
-
-
-def _read(path: str) -> LibsvmData:
-    from sklearn.datasets import load_svmlight_file  # Slow to import.
-
-    file = Path(path).expanduser()
-    try:
-        require_memory(BYTES_PER_CHARACTER * file.stat().st_size, "it", "Use fewer rows.")
-        opener = OPENERS.get(file.suffix.lower(), open)
-        with opener(file, "rt", encoding="utf-8-sig", errors="replace") as text:
-            features, targets = load_svmlight_file(
-                io.BytesIO(text.read().encode()), zero_based=True
-            )
-    except (OSError, EOFError, ValueError, OverflowError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read as a LIBSVM file: {str(error)[:200]}") from error
-    if features.nnz == 0:
-        raise InputError(f"{path} is empty: it has no row of the form `label index:value ...`.")
-    return LibsvmData(path, features, targets)
 
 
 def as_samples(tables: list[LibsvmData]) -> list[Samples]:

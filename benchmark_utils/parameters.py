@@ -113,7 +113,11 @@ class CheckedParameters:
 
     def save_parameters(self, **parameters: Any) -> None:
         self._given = self.standardised(parameters)
-        super().save_parameters(**self._given)  # type: ignore[misc]
+        super().save_parameters(**self.shown(self._given))  # type: ignore[misc]
+
+    def shown(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """What its name and its attributes have."""
+        return parameters
 
     def standardised(self, parameters: dict[str, Any]) -> dict[str, Any]:
         values = self.defaults() | parameters

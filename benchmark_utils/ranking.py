@@ -1,12 +1,26 @@
-"""Which setting is the best: one rule for the tuner and for the reports."""
+"""What is ranked, and which setting is the best: one rule for the tuner and for the reports."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
 MAX_HALVINGS = 16
+WITH_ADAM = " + Adam"
+
+
+def method_name(solver: str, parameters: Mapping[str, Any]) -> str:
+    """Adam on x is not the paper's method, so it is tuned, ranked and named apart."""
+    return solver + WITH_ADAM if parameters.get("outer_optimizer") == "adam" else solver
+
+
+def steadiest(candidates: Sequence[T], is_stable: Callable[[T], bool]) -> Sequence[T]:
+    """The settings that may win: those with a finite value on every seed, if there are any.
+
+    A median forgives a few lost seeds, but on new seeds they may be the majority.
+    """
+    return list(filter(is_stable, candidates)) or candidates
 
 
 def resolution(best: float, start: float, dtype: str) -> float:

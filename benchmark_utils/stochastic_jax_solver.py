@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import jax
 from benchopt import BaseSolver
 
-from benchmark_utils.bridge import internals
 from benchmark_utils.bridge.components import load_solver
 from benchmark_utils.engine.diagnostics import Exact
 from benchmark_utils.engine.oracles import Level
@@ -98,13 +97,17 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
         hint = f"; in init and step, read hp.{name}" if name in self.defaults() else ""
         raise AttributeError(f"solver {self.name} has no attribute {name!r}{hint}")
 
+    def engine_parameters(self) -> dict[str, Any]:
+        """Those that `hp` holds."""
+        return {name: value for name, value in self.checked().items() if name not in RUN_PARAMETERS}
+
     def engine_plan(self) -> Plan:
         values = self.checked()
         has_diagnostics = type(self).diagnostics is not StochasticJaxSolver.diagnostics
         return Plan(
             self.brief_name(),
             self.method(),
-            {name: values[name] for name in values if name not in RUN_PARAMETERS},
+            self.engine_parameters(),
             # Only the repetition enters the seed, so all settings of a grid share their batches.
             (int(self.get_seed(use_repetition=True)), values["random_state"]),
             values["eval_freq"],
@@ -112,27 +115,17 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
             {"z_descends_f": int(self.z_descends_f)},
         )
 
-    # What follows is the side that `benchopt run` sees.
+    # benchopt's protocol, for its `run_once`. `benchopt run` goes through `engine.solving`.
 
     conditions: Conditions  # From the Objective.
 
     def set_objective(self, problem: Problem) -> None:
         pass
 
-    def pre_run_hook(self, callback: Any) -> None:
-        # benchopt calls this off the clock in every repetition, unlike `warm_up`.
-        self.engine_run = Run(self.engine_plan(), self.conditions)
-
     def run(self, callback: Callable[[], bool]) -> None:
+        self.engine_run = Run(self.engine_plan(), self.conditions)
         while callback():
-            self.engine_run.advance_to_next_evaluation()
-
-    def get_next(self, stop_val: int) -> int:
-        """Evaluate at every callback: `run` does the spacing."""
-        return stop_val + 1
+            self.engine_run.step()
 
     def get_result(self) -> dict[str, Any]:
         return self.engine_run.report()
-
-
-internals.add_parents_to_cache_key(StochasticJaxSolver)

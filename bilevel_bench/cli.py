@@ -17,6 +17,7 @@ from bilevel_bench.working_copy import BUNDLED, benchmark_around, copy_benchmark
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+COLOURS = {"ok": "green", "skipped": "yellow", "FAILED": "red"}
 
 
 @click.group()
@@ -30,7 +31,8 @@ def main() -> None:
 def init(folder: Path) -> None:
     """Put a working copy of the benchmark in FOLDER. No file is overwritten."""
     try:
-        written, kept = copy_benchmark(folder)
+        with own_modules():
+            written, kept = copy_benchmark(folder)
     except OSError as error:
         raise click.ClickException(f"cannot write the benchmark to {folder}: {error}") from error
     click.echo(f"Wrote {len(written)} files in {folder}.")
@@ -59,12 +61,11 @@ def check(file: Path) -> None:
             raise click.ClickException(f"{file} cannot be imported. {describe(error, file)}")
         click.echo(f"{kind} {component.name}")
         checks = solver_checks(component) if kind == "Solver" else dataset_checks(component)
-        for title, failure in verdicts(checks, file):
-            mark = click.style("FAILED", fg="red") if failure else click.style("ok    ", fg="green")
-            click.echo(f"  {mark} {title}")
-            if failure:
-                click.echo(textwrap.indent(failure, " " * 9))
-                failed = True
+        for title, outcome, reason in verdicts(checks, file):
+            click.echo(f"  {click.style(outcome.ljust(6), fg=COLOURS[outcome])} {title}")
+            if reason:
+                click.echo(textwrap.indent(reason, " " * 9))
+            failed |= outcome == "FAILED"
     raise SystemExit(int(failed))
 
 

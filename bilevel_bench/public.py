@@ -6,6 +6,7 @@ from benchmark_utils.engine.recording import Result
 from benchmark_utils.engine.run import Run
 from benchmark_utils.parameters import InputError
 from benchmark_utils.problems.problem import FiniteSum, Problem, with_constants
+from benchmark_utils.problems.recipe import Recipe
 from benchmark_utils.problems.task import Task
 from benchmark_utils.stochastic_jax_solver import StochasticJaxSolver
 from bilevel_bench.arrays import from_arrays
@@ -17,6 +18,7 @@ __all__ = [
     "FiniteSum",
     "InputError",
     "Problem",
+    "Recipe",
     "Report",
     "Result",
     "Run",

@@ -14,6 +14,7 @@ from benchmark_utils.parameters import InputError, unknown_name
 from benchmark_utils.reporting import curves, figures, files, leaderboard, views
 from benchmark_utils.reporting.aggregate import Comparison, compare
 from benchmark_utils.reporting.command import ReportOptions, write_report
+from benchmark_utils.reporting.notes import notes_on
 from bilevel_bench.importing import own_modules
 
 
@@ -42,7 +43,7 @@ class Report:
     def notes(self) -> list[str]:
         """What to know before trusting the table."""
         items = self._comparisons.items()
-        return [f"{title}: {note}" for title, one in items for note in leaderboard.notes(one)]
+        return [f"{title}: {note}" for title, one in items for note in notes_on(one)]
 
     def plot(
         self,
@@ -96,7 +97,7 @@ class Report:
 
 def _curves(comparison: Comparison) -> pd.DataFrame:
     def rows(solver: str, number: int, run: Any) -> pd.DataFrame:
-        known = {name: v for name, v in run.columns.items() if not np.isnan(v).all()}
+        known = {name: v for name, v in run.recorded.items() if not np.isnan(v).all()}
         backend = run.details.get("backend")
         return pd.DataFrame({"solver": solver, "run": number, **known, "backend": backend})
 

@@ -12,13 +12,13 @@ from benchmark_utils.engine.budget import DEFAULT_MAX_TIME, Budget
 from benchmark_utils.engine.program import forget_programs
 from benchmark_utils.engine.recording import Result
 from benchmark_utils.engine.run import Conditions, Run
-from benchmark_utils.parameters import NONE, InputError, convert, integer
+from benchmark_utils.parameters import NONE, POSITIVE, InputError, convert, integer
 from benchmark_utils.problems.digests import trace_digest
-from benchmark_utils.problems.precision import precision
 from benchmark_utils.problems.task import Task
 from bilevel_bench.importing import own_modules
 
 RULES = BilevelObjective.rules | {
+    "max_time": POSITIVE | NONE,
     "max_iterations": integer(1) | NONE,
     "seed": integer(0, 2**53),
     "repetition": integer(0),
@@ -74,7 +74,7 @@ def solve(
         Without any, it gets 10 seconds.
     seed, repetition: the run is that repetition of `benchopt run --seed`.
     dtype: "float32" or "float64", whatever JAX's own setting is.
-    exact: compute h and its gradient on a large task too.
+    exact: give every point its value, and its gradient, on a large task too.
     progress: show a bar if the run takes more than two seconds.
     parameters: the solver's.
 
@@ -167,13 +167,9 @@ def _seeded_solver(
 
 def _forget_edited_losses(conditions: Conditions) -> None:
     """JAX knows a loss by its identity, but a notebook can change a helper that the loss calls."""
-    with precision(conditions.dtype):
-        problem, averages = conditions.task.on_device(conditions.dtype)
-        arguments = [problem.inner, problem.outer, averages], problem.inner_var0, problem.outer_var0
-        traced = jax.make_jaxpr(
-            lambda levels, z, x: [level.value(z, x) for level in (*levels[:2], *levels[2].values())]
-        )(*arguments)
-    key, digest = (jax.tree.structure(arguments), *traced.in_avals), trace_digest(traced)
+    task, dtype = conditions.task, conditions.dtype
+    leaves, structure = jax.tree.flatten(task.shapes(dtype))
+    key, digest = (structure, *leaves), trace_digest(task.traced(dtype))
     if _loss_digests.setdefault(key, digest) != digest:
         jax.clear_caches()
         forget_programs()

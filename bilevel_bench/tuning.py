@@ -14,6 +14,7 @@ from benchmark_utils.engine.program import forget_programs
 from benchmark_utils.engine.solving import uses_engine
 from benchmark_utils.parameters import NONE, InputError, convert, first_setting, integer
 from benchmark_utils.problems.task import Task
+from benchmark_utils.ranking import method_name
 from benchmark_utils.tuning import outputs, tuner
 from benchmark_utils.tuning.config import Selection, distinct, expand
 from benchmark_utils.tuning.jobs import Case
@@ -100,10 +101,10 @@ def tune(
         raise InputError(str(outcome))
     best = outcome.search.grid.settings[outcome.winner]
     given = [name for name in best if name in first_setting(axes)]
-    record = outputs.record(task.name, "", [outcome]).infer_objects()
+    record = outputs.record({}, [outcome]).infer_objects()
     settings = pd.DataFrame(list(map(json.loads, record["setting"])))[given]
     return Tuning(
-        component.name,
+        method_name(component.name, best),
         {name: best[name] for name in given},
         outcome.search.score(outcome.winner),
         pd.concat([settings, record.loc[:, "status":]], axis=1),

@@ -43,6 +43,8 @@ def _is_of_this_release(folder: Path) -> bool:
 
 def copy_benchmark(folder: Path) -> tuple[list[Path], list[Path]]:
     """Returns the files written, and those left alone although they differ."""
+    from benchmark_utils.saving import write_whole  # Importable once this module has found it.
+
     source = installed_benchmark()
     written, kept = [], []
     for entry in CONTENTS:
@@ -51,11 +53,9 @@ def copy_benchmark(folder: Path) -> tuple[list[Path], list[Path]]:
                 continue
             target = folder / file.relative_to(source)
             target.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with target.open("xb") as copy:
-                    copy.write(file.read_bytes())
+            if not (target.exists() or target.is_symlink()):
+                write_whole({target: file.read_bytes()})
                 written.append(target)
-            except FileExistsError:
-                if not target.is_file() or target.read_bytes() != file.read_bytes():
-                    kept.append(target)
+            elif not target.is_file() or target.read_bytes() != file.read_bytes():
+                kept.append(target)
     return written, kept

@@ -17,6 +17,8 @@ class Dataset(LabelledDataset):
 
     name = "covtype"
     parameters = {"task": ["regularization"], "model": ["multiclass"]}
+    # Rare soil types separate some classes, so z* grows without bound as the strengths vanish.
+    task_defaults = LabelledDataset.task_defaults | {"regularization": {"min_strength": 1e-6}}
     prepare_cache_ignore = "all"
     is_fixed = True
 

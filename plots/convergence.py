@@ -71,6 +71,7 @@ class Plot(BasePlot):
         traces = []
         for place, (entry, curve) in enumerate(view.curves.items()):
             label = entry.setting.listed(settings) if is_grid else entry.solver
+            label += " (cut)" * entry.is_cut
             # The page fits its axes to the data, so what blows up is held at the top.
             shown = np.isfinite(curve.median) & (curve.cost > curve.cost[0])
             low, median, high = (_rounded(np.clip(y[shown], *view.frame)) for y in curve[1:])

@@ -1,11 +1,13 @@
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from benchopt import BasePlot
 
 from benchmark_utils.reporting import leaderboard
 from benchmark_utils.reporting.benchopt_page import comparisons, inert, problems
 from benchmark_utils.reporting.names import differing
+from benchmark_utils.reporting.notes import notes_on
 
 # The page rounds whatever reads as a number to four decimals, and 1e-9 to 0.
 NOT_A_NUMBER = "\N{WORD JOINER}"
@@ -23,13 +25,14 @@ class Plot(BasePlot):
     def plot(self, df: pd.DataFrame, problem: str) -> list[list[Any]]:
         table = self._table(df, problem).map(inert)
         table.iloc[:, 2:4] += NOT_A_NUMBER  # The value and its spread.
+        table["Solver"] += np.where(table["Rank"] == "cut", " (cut)", "")
         return [[place, *row[1:]] for place, row in enumerate(table.to_numpy(), 1)]
 
     def get_metadata(self, df: pd.DataFrame, problem: str) -> dict[str, Any]:
         comparison = comparisons(df)[problem]
         title = f"{comparison.title}. The target is a value of {comparison.default_target:g}."
         return {
-            "title": inert("\n".join([title, *leaderboard.notes(comparison)])),
+            "title": inert("\n".join([title, *notes_on(comparison)])),
             "columns": [name + PADDING for name in ["Row", *self._table(df, problem).columns[1:]]],
         }
 

@@ -90,22 +90,22 @@ def test_the_cache_notices_shared_code_precision_and_data(workspace):
     data.write_text("1 1:1 2:-1\n0 1:-1 2:0.5\n1 1:0.5\n" * 9)
     original = shared.read_text("utf-8")
 
-    def run(dtype="float32", *options):
+    def run(dtype="float32"):
         objective = f"Bilevel Optimization[dtype={dtype}]"
         output, results = workspace.run(
-            "-d", "libsvm[path=rows.txt]", "-s", "SOBA", "-n", 9, "-o", objective, *options
+            "-d", "libsvm[path=rows.txt]", "-s", "SOBA", "-n", 9, "-o", objective
         )
         last = results.iloc[-1]
         assert last.final_results["outer_var"].dtype == dtype
-        return "(cached)" in output, last.objective_value, last.parallel
+        return "(cached)" in output, last.objective_value
 
-    _, right, _ = run("float32", "-j", 2)
+    _, right = run()
     shared.write_text(original.replace("** -exponent", "* 0"))
-    is_cached, broken, is_parallel = run()
-    assert (is_cached, is_parallel) == (False, False)
+    is_cached, broken = run()
+    assert not is_cached
     assert broken > right
     shared.write_text(original)
-    assert run() == (True, right, True)
+    assert run() == (True, right)
     assert not run("float64")[0]
     data.write_text(data.read_text("utf-8").replace("0.5", "0.7"))
     assert not run()[0]
@@ -159,9 +159,16 @@ def test_every_config_names_valid_settings(file):
 def test_laying_out_runs_does_not_start_jax(workspace):
     """The parent of a parallel run would otherwise take most of a GPU's memory."""
     datasets = ["-dsimulated", "-ddigits[model=[linear,cnn]]", "-dbreast_cancer"]
-    arguments = "benchopt", "run", ".", "--collect", "-sSOBA", "-sOptuna", *datasets
-    output = workspace.command(*arguments, env={"JAX_PLATFORMS": "nonexistent"}).communicate()[0]
-    assert output.count("not run yet") == 8
+    workspace.write(
+        "parent.py",
+        "import atexit, sys, jax._src.xla_bridge as bridge\nfrom benchopt.cli import benchopt\n"
+        "atexit.register(lambda: print('started:', bridge.backends_are_initialized()))\n"
+        "benchopt(sys.argv[1:])",
+    )
+    arguments = "parent", "run", ".", "--collect", "-j2", "-sSABA", "-sAID", "-sOptuna", *datasets
+    output = workspace.command(*arguments).communicate()[0]
+    assert output.count("not run yet") == 12
+    assert "started: False" in output
     assert "Traceback" not in output
 
 

@@ -12,9 +12,11 @@ from benchopt.cli import benchopt
 from helpers import BENCHMARK, QUADRATIC, ROOT, SMALL, benchopt_run, task, text_of
 
 import bilevel_bench as bb
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.tuning.config import read_config, solvers
 
 CHILD = """
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.stochastic_jax_solver import load_solver
 
 class Solver(load_solver({parent!r})):
@@ -49,7 +51,9 @@ def test_prepare_fetches_again_what_was_deleted(tmp_path, monkeypatch):
     (file := tmp_path / "fetching.py").write_text(
         f"""
 from pathlib import Path
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.bilevel_dataset import BilevelDataset
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.checks.known_problem import known_task
 
 class Dataset(BilevelDataset):
@@ -110,8 +114,6 @@ def test_the_documented_slurm_run_fits_a_default_job_array():
     "parent", ["solvers/template_stochastic_solver.py", "solvers/template_solver.py"]
 )
 def test_an_edit_of_a_parent_solver_reaches_its_child(parent, tmp_path):
-    import joblib
-
     (base := tmp_path / f"base_{len(parent)}.py").write_text(text_of(parent), "utf-8")
     (child := tmp_path / f"child_{len(parent)}.py").write_text(
         CHILD.format(parent=str(base)), "utf-8"
@@ -119,7 +121,7 @@ def test_an_edit_of_a_parent_solver_reaches_its_child(parent, tmp_path):
 
     def key_and_value():
         value = bb.solve(task("simulated", **SMALL), child, max_iterations=3).value
-        return joblib.hash(bb.load_solver(child).get_instance()), value
+        return fingerprint.of_source(bb.load_solver(child)), value
 
     before = key_and_value()
     assert key_and_value() == before
@@ -136,7 +138,9 @@ OTHER = {
     "benchmark_utils/parameters.py": "OWNER = 'the other'",
     "objective.py": """
 from benchopt import BaseObjective
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.parameters import OWNER
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.stochastic_jax_solver import OWNER
 class Objective(BaseObjective):
     name = OWNER
@@ -161,6 +165,7 @@ if not {other_first}:
     Benchmark(".")
 assert bb.solve(bb.load_task("simulated"), "MA-SOBA", max_iterations=3).value > 0
 assert isinstance(task, bb.Task) and issubclass(bb.load_solver("SABA"), bb.StochasticJaxSolver)
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.stochastic_jax_solver import OWNER
 print(get_running_benchmark().get_benchmark_objective().name, OWNER)
 """

@@ -18,7 +18,7 @@ def check(file):
     return result.exit_code, result.output
 
 
-@pytest.mark.parametrize(("template", "n_checks"), [(STOCHASTIC, 8), (PLAIN, 6), (DATASET, 7)])
+@pytest.mark.parametrize(("template", "n_checks"), [(STOCHASTIC, 8), (PLAIN, 6), (DATASET, 8)])
 def test_the_templates_pass(template, n_checks):
     code, output = check(ROOT / template)
     assert (code, output.count("  ok ")) == (0, n_checks), output
@@ -36,7 +36,7 @@ def test_the_templates_pass(template, n_checks):
         (STOCHASTIC, "outer_step(x, hypergradient, hp", "(lambda x, d, rate: tree.add_scaled(x, -rate, d))(x, hypergradient, hp", "never calls outer_step"),
         (STOCHASTIC, "outer_step(x, hypergradient, hp.step_size / hp.outer_ratio)", "[outer_step(x, x, 1.0), tree.add_scaled(x, -hp.step_size, hypergradient)][1]", "FAILED follows Adam"),
         in_full(STOCHASTIC, "g.cross(v))", "tree.scale(1 + inner.function.per_sample_x, g.cross(v)))", "FAILED gives the same iterates on a per-sample x"),
-        (DATASET, "features @ truth + rng.standard_normal(self.n_samples)", "rng.integers(10**10, size=self.n_samples)", "changes in float32"),
+        (DATASET, "features @ truth + rng.standard_normal(self.n_samples)", "rng.integers(10**10, size=self.n_samples)", "problem.inner.data[1] holds"),
         (STOCHASTIC, "hp.outer_ratio", "self.outer_ratio", "read hp.outer_ratio"),
         (STOCHASTIC, "g.hvp(v)", "g.hessian(v)", "at broken.py, line"),
         (PLAIN, "rules = ", "stopping_criterion = __import__('benchopt').stopping_criterion.NoCriterion(); rules = ", "remove the solver's stopping_criterion"),

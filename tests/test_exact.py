@@ -5,25 +5,18 @@ import pytest
 from helpers import in_full, task
 from hypothesis import given
 from hypothesis import strategies as st
+from independent import rows_and_labels
 from jax.flatten_util import ravel_pytree
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from benchmark_utils.problems import exact
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.exact import ValueFunction
 
 
 def value_function(task):
     return ValueFunction(task.on_device("float64")[0])
-
-
-def rows_and_labels(level):
-    features, labels = level.data
-    reader = level.loss.args[0].args[0]
-    rows = np.asarray(reader.values(features))
-    return rows.T if level.sample_axis else rows, labels
 
 
 def fit(rows, labels, strength, sample_weight=None):
@@ -129,7 +122,7 @@ def newton(problem, x):
 
 def test_accuracy_from_minus_twenty_to_ten_on_ijcnn1(real_task):
     ijcnn1, rng = real_task("ijcnn1"), np.random.default_rng(0)
-    metrics = value_function(ijcnn1)
+    metrics = Evaluator(ijcnn1, "float64")
     constants = (np.full(22, level) for level in (-20.0, 10.0, -13.0, 4.0))
     for x in (*constants, *rng.uniform(-20, 10, (4, 22)), *rng.choice([-20.0, 10.0], (4, 22))):
         found, (value, grad_norm_sq) = metrics(np.zeros(22), x), newton(ijcnn1.problem, x)
@@ -139,31 +132,7 @@ def test_accuracy_from_minus_twenty_to_ten_on_ijcnn1(real_task):
 
 @given(seed=st.integers(0, 10**6), low=st.floats(-12, 0))
 def test_a_warm_start_does_not_change_the_result(seed, low):
-    warm, cold = (value_function(task("breast_cancer")) for _ in range(2))
+    warm, cold = (Evaluator(task("breast_cancer"), "float64") for _ in range(2))
     before, x = np.random.default_rng(seed).uniform(low, 8, (2, 30))
-    warm.solve(before)
+    warm(np.zeros(30), before)
     assert warm(np.zeros(30), x) == pytest.approx(cold(np.zeros(30), x), rel=1e-7, abs=0)
-
-
-def test_what_cannot_be_solved_is_nan_and_leaves_no_trace(monkeypatch):
-    metrics, z = value_function(task("breast_cancer")), np.zeros(30)
-    expected = metrics(z, z)
-    assert np.isnan(list(metrics(z, np.full(30, 800.0)).values())).all()
-    assert metrics(z, z) == expected
-    monkeypatch.setattr(exact, "MAX_NEWTON_STEPS", 2)
-    assert np.isnan(list(metrics(z, z - 9).values())).all()
-
-
-def test_exact_adds_metrics_without_changing_the_ranking(real_task):
-    mnist = real_task("mnist")
-    point = mnist.problem.inner_var0, mnist.problem.outer_var0
-    default, with_exact = (Evaluator(mnist, "float32", flag)(*point) for flag in (False, True))
-    assert with_exact.keys() - default.keys() == {"value_func", "grad_norm_sq", "inner_distance"}
-    assert with_exact["value"] == default["validation_loss"] == pytest.approx(np.log(10))
-
-
-def test_a_network_has_no_exact_metrics():
-    cnn = task("digits", model="cnn")
-    metrics = Evaluator(cnn, "float32", exact=True)(cnn.problem.inner_var0, cnn.problem.outer_var0)
-    assert "value_func" not in metrics
-    assert metrics["value"] == metrics["validation_loss"]

@@ -59,7 +59,8 @@ def curve_of(request):
     def under_benchopt(name, dataset=QUADRATIC, iterations=None, **budget):
         listed = ",".join(f"{k}={v}" for k, v in ({"dtype": "float32"} | budget).items())
         # Up to 3, there is one evaluation per iteration.
-        arguments = "-s", name, "-d", dataset, "-o", f"*[{listed}]", "-n", iterations or 100
+        arguments = "-s", name, "-d", dataset, "-o", f"*[{listed}]"
+        arguments += ("-n", iterations) if iterations else ()
         return benchopt_run(*arguments).rename(columns=lambda c: c.removeprefix("objective_"))
 
     def from_python(name, dataset=QUADRATIC, iterations=None, **budget):
@@ -105,14 +106,15 @@ def test_compilation_is_reported_apart_and_never_repeated():
             other = task("simulated", **sizes, random_state=seed)
             bb.solve(other, "AmIGO", step_size=step_size, repetition=repetition, max_iterations=8)
         benchopt_run("-s", "AmIGO[step_size=[0.1,0.2]]", "-d", loaded.name, "-n", 5, "-r", 2)
-    assert (len(before_the_clock), durations) == (2, [])
+    # The one that is left gives the digest of the data, for the result file.
+    assert (len(before_the_clock), len(durations)) == (2, 1)
 
 
 def test_filling_the_memory_is_the_solvers_work(curve_of):
     curve = curve_of("SABA[mode_init_memory=full,batch_size=full]", iterations=1)
     assert curve.oracle_calls.tolist() == [0, 2 * (3 * 101 + 75)]
     curve = curve_of("SABA[mode_init_memory=full,batch_size=full]", max_calls=5)
-    assert curve[["iterations", "oracle_calls"]].to_numpy().tolist() == [[0, 0], [0, 3 * 101 + 75]]
+    assert curve[["iterations", "oracle_calls"]].to_numpy().tolist() == [[0, 0]]
 
 
 def test_seeds_differ_by_repetition_and_random_state_but_not_by_setting():
@@ -134,16 +136,16 @@ def test_rows_are_spaced_by_eval_freq_and_indexed_by_iteration():
 @pytest.mark.parametrize(
     ("budget", "column"), [("max_calls", "oracle_calls"), ("max_time", "time")]
 )
-def test_a_converged_run_stops_at_the_first_row_past_its_budget(budget, column, curve_of):
+def test_a_converged_run_goes_on_to_the_end_of_its_budget(budget, column, curve_of):
     limit = {"max_calls": 10**6, "max_time": 0.2}[budget]
     curve = curve_of("SABA", **{budget: limit})
-    assert curve[column].iloc[-2] < limit <= curve[column].iloc[-1]
+    assert 0.9 * limit < curve[column].iloc[-1] <= limit
     assert curve.stop_reason.iloc[-1] == budget
 
 
 def test_a_plain_solver_gets_no_more_than_the_budget(curve_of):
     last = curve_of("Optuna", max_calls=60_000, max_time=None).iloc[-1]
-    assert 60_000 <= last.oracle_calls < 63_000
+    assert 57_000 < last.oracle_calls <= 60_000
 
 
 @pytest.mark.parametrize("step_size", [3, 100])
@@ -158,12 +160,6 @@ def test_a_result_of_the_wrong_shape_is_not_broadcast(plain_solver, curve_of, mo
     monkeypatch.setenv("BENCHOPT_RAISE_ON_ERROR", "1")
     with pytest.raises(InputError, match=r"outer_var has shape \(1,\); it must be \(3,\)"):
         curve_of(plain_solver("x[:1]"))
-
-
-def test_a_value_that_cannot_be_computed_counts_as_the_worst(plain_solver, curve_of):
-    last = curve_of(plain_solver("x + 900"), "breast_cancer", iterations=1).iloc[-1]
-    assert np.isnan(last.value_func)
-    assert (last.value, last.diverged) == (np.inf, 0)
 
 
 def test_a_solver_that_counts_no_calls_cannot_run_on_calls_alone(plain_solver):

@@ -209,7 +209,10 @@ def test_results_are_read_as_the_report_reads_them(tmp_path):
     raw = pd.read_parquet(ROOT / files[1]).dropna(subset="stop_reason")
     medians = raw.groupby(raw.solver_name.str.split("[").str[0]).objective_value.median()
     table = report.table.query("problem == 'simulated'").set_index("solver")
-    assert table.value.to_dict() == pytest.approx(medians.to_dict(), abs=0)
+    assert table.value.drop("F2BA").to_dict() == pytest.approx(
+        medians.drop("F2BA").to_dict(), abs=0
+    )
+    assert "scored at the last point recorded within it: F2BA" in repr(report)
     last = report.curves.query("problem == 'simulated'").groupby(["solver", "run"]).value.last()
     assert last.groupby("solver").median().to_dict() == pytest.approx(medians.to_dict(), abs=0)
     assert "says nothing of h(x): BOME" in repr(report)

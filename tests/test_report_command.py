@@ -87,7 +87,7 @@ def test_names_stay_text_and_the_page_needs_no_network(report):
         ([run("A", [1.0])], "One seed only"),
         ([run("A[a=1]", [0, 0, 0]), run("A[a=2]", [0, -1, -2])], "One seed only"),
         ([run("A", falling(0)).drop(columns="objective_oracle_calls")], "No count of oracle calls"),
-        ([run("A", falling(0.1), stop_reason="timeout")], "timeout, before the budget: A"),
+        ([run("A", [1, 0.1], stop_reason="timeout")], "timeout, are not ranked: A (at 0.1 %)"),
     ],
     ids=["all diverged", "no finite row", "one row", "zero and below", "no calls", "timeout"],
 )
@@ -155,7 +155,7 @@ def test_a_result_file_of_format_1_opens(report):
 def test_a_tuning_record_of_format_1_gives_maps(report, tmp_path):
     report(STORED / "record_1.csv")
     assert [file.name for file in report.folder.glob("*.pdf")] == ["simulated_sensitivity.pdf"]
-    pd.read_csv(STORED / "record_1.csv").assign(format=2).to_csv(tmp_path / "later.csv")
+    pd.read_csv(STORED / "record_1.csv").assign(format=3).to_csv(tmp_path / "later.csv")
     assert "needs a later release" in report(tmp_path / "later.csv", exit_code=1)
 
 
@@ -193,7 +193,7 @@ def test_benchopts_page_shows_one_curve_per_solver():
     plots, _ = BENCHMARK.get_plot_data(frame(*runs), ["convergence", "leaderboard"])
     assert not re.search(r"<|&|\\\"", json.dumps(plots, ensure_ascii=False))
     opening = next(iter(plots["convergence"].values()))
-    assert (opening["xlabel"], opening["ylabel"]) == ("Time (s)", "value \N{MINUS SIGN} 0.0999")
+    assert (opening["xlabel"], opening["ylabel"]) == ("Time (s)", "value")
     for trace in opening["data"]:
         assert [trace[key][-1] for key in ("y_low", "y", "y_high")] == [0.0001, 0.1001, 0.2001]
     [table] = plots["leaderboard"].values()

@@ -10,7 +10,7 @@ import yaml
 from benchopt.results import read_results
 from helpers import BENCHMARK, ROOT, SOLVERS, benchopt_run, in_full, text_of
 
-from benchmark_utils.reporting.aggregate import compare
+from benchmark_utils.reporting.aggregate import compare, fits
 from benchmark_utils.reporting.files import read
 from benchmark_utils.reporting.runs import runs_in
 from benchmark_utils.tuning.config import problems, read_config, solvers
@@ -25,6 +25,10 @@ def reference(task):
     return comparison
 
 
+def setting_of(run):
+    return str(run.setting.without("eval_freq"))
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_the_reference_runs_are_those_of_the_tuned_grid(task):
     grid, best = (read_config(ROOT / "config" / f"{task}{end}.yml") for end in ("", "_best_params"))
@@ -34,8 +38,8 @@ def test_the_reference_runs_are_those_of_the_tuned_grid(task):
 
     comparison = reference(task)
     winners = [s for s in read(ROOT / "config" / f"{task}_best_params.csv")[1] if s.is_best]
-    assert {score.problem for score in winners} == {comparison.key}
-    assert {str(s.setting) for s in winners} == {run.setting for run in comparison.runs}
+    assert all(fits(score.problem, comparison.key, comparison.pool) for score in winners)
+    assert set(map(setting_of, winners)) == set(map(setting_of, comparison.runs))
     names = {str(one.component.get_instance(**one.settings[0])) for one in solvers(best, BENCHMARK)}
     assert names == {run.details["solver_name"] for run in comparison.runs}
     assert set(comparison.settings) == applicable
@@ -61,7 +65,7 @@ ROUNDING = 1e-6
 
 def points_to_move(stored):
     """The points of a reference run, up to the first that is clearly not the start."""
-    columns = [stored.columns[metric] for metric in MOVING if metric in stored.columns]
+    columns = [stored.recorded[metric] for metric in MOVING if metric in stored.recorded]
     has_moved = np.any([abs(one - one[0]) > 10 * ROUNDING * abs(one[0]) for one in columns], 0)
     return 1 + np.flatnonzero(has_moved)[0]
 
@@ -69,9 +73,13 @@ def points_to_move(stored):
 def assert_follows(run, stored):
     """Two values within 2 % of each other may both be the start, so compare the changes too."""
     first = slice(points_to_move(stored))
-    assert run.columns["value"][first] == pytest.approx(stored.columns["value"][first], rel=0.02)
-    for metric in set(MOVING) & stored.columns.keys():
-        expected, found = stored.columns[metric][first], run.columns[metric][first]
+    ranked_by = stored.problem.metric
+    assert run.recorded[ranked_by][first] == pytest.approx(
+        stored.recorded["value"][first], rel=0.02
+    )
+    for metric in set(MOVING) & stored.recorded.keys():
+        expected = stored.recorded[metric][first]
+        found = run.recorded[ranked_by if metric == "value" else metric][first]
         close = pytest.approx(expected - expected[0], rel=0.02, abs=ROUNDING * abs(expected[0]))
         assert found - found[0] == close, (run.setting, metric)
 
@@ -80,9 +88,9 @@ def assert_follows(run, stored):
 def test_a_solver_at_rest_does_not_pass_for_any_reference_run(task):
     for stored in (entry.runs[0] for entry in reference(task).entries()):
         assert_follows(stored, stored)
-        at_rest = {name: np.full_like(one, one[0]) for name, one in stored.columns.items()}
+        at_rest = {name: np.full_like(one, one[0]) for name, one in stored.recorded.items()}
         with pytest.raises(AssertionError):
-            assert_follows(stored._replace(columns=at_rest), stored)
+            assert_follows(stored._replace(recorded=at_rest), stored)
 
 
 @pytest.mark.parametrize(
@@ -115,9 +123,9 @@ def test_best_parameters_run_and_start_as_the_reference_did(
             if (entry if isinstance(entry, str) else next(iter(entry))) in names
         ]
         (tmp_path / "some.yml").write_text(yaml.safe_dump(config), "utf-8")
-        stored = {(r.setting, r.seed): r for r in reference(task).runs if r.solver in names}
+        stored = {(setting_of(r), r.seed): r for r in reference(task).runs if r.solver in names}
         count = max(points_to_move(r) for r in stored.values() if r.details["idx_rep"] == 0) - 1
         runs = list(runs_in(benchopt_run("--config", tmp_path / "some.yml", "-n", count, "-r", 1)))
-        assert {run.setting for run in runs} == {setting for setting, _ in stored}
+        assert set(map(setting_of, runs)) == {setting for setting, _ in stored}
         for run in runs:
-            assert_follows(run, stored[run.setting, run.seed])
+            assert_follows(run, stored[setting_of(run), run.seed])

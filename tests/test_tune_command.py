@@ -192,7 +192,9 @@ def test_a_time_budget_becomes_the_same_iterations_for_every_setting(tmp_path, m
     monkeypatch.setattr(stepper.Stepper, "_move", timed_move)
     monkeypatch.setattr(stepper, "time", SimpleNamespace(perf_counter=tick))
     # A solver with its own loop reads the clock twice per iteration, and once is on its clock.
-    monkeypatch.setattr(own_loop, "time", SimpleNamespace(perf_counter=lambda: tick(0.1)))
+    monkeypatch.setattr(
+        own_loop, "time", SimpleNamespace(perf_counter=lambda: tick(0.1), time=tick)
+    )
     plain = ROOT / "solvers" / "template_solver.py"
     solvers = ["SOBA[step_size=[1e-4,1e-3]]", "HOAG", f"{plain}[step_size=[1e-7,0.1]]"]
     grid = {
@@ -205,7 +207,7 @@ def test_a_time_budget_becomes_the_same_iterations_for_every_setting(tmp_path, m
     config, record = outputs_in(tmp_path)
     winners = [{"SOBA": {"step_size": 1e-3}}, "HOAG", f"{plain}[step_size=0.1]"]
     assert yaml.safe_load(config)["solver"] == winners
-    assert record.iterations.tolist() == [1000, 1000, 1000, 9, 9]
+    assert record.iterations.tolist() == [999, 999, 999, 9, 9]
 
 
 def tune_here(file, *arguments):

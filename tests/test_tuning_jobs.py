@@ -65,7 +65,7 @@ def test_one_diverged_setting_leaves_its_batch_alone():
 def test_a_batch_is_split_to_fit_the_memory(monkeypatch):
     case = case_of(**SMALL)
     monkeypatch.setattr(
-        jobs, "CPU_BATCH_BYTES", 5.5 * case.start(solver("SABA")).program.peak_bytes
+        jobs, "CPU_BATCH_BYTES", 5.5 * case.start(solver("SABA"), case.budget).program.peak_bytes
     )
     assert jobs.traits(case, solver("SABA")).max_width == 5
 

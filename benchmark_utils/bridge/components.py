@@ -9,7 +9,7 @@ from typing import Any
 from benchopt import BaseDataset, BaseSolver
 
 from benchmark_utils.bridge import internals
-from benchmark_utils.bridge.objective import BilevelObjective
+from benchmark_utils.bridge.objective import BilevelObjective, require_methods
 from benchmark_utils.parameters import CheckedParameters, InputError, first_setting, unknown_name
 from benchmark_utils.problems.task import Task
 
@@ -22,9 +22,7 @@ _loaded: dict[tuple[Path, str], tuple[Any, bytes, list[str]]] = {}
 
 def load_solver(solver: Reference) -> Any:
     """The class of a solver, by its name or the path of its file, to subclass."""
-    component = load_class(solver, "Solver")
-    internals.add_parents_to_cache_key(component)
-    return component
+    return load_class(solver, "Solver")
 
 
 def load_class(reference: Reference, kind: str) -> Any:
@@ -104,8 +102,7 @@ def require_known(component: Any, names: Iterable[str], other_names: Iterable[st
     for name in names:
         if name not in known:
             raise unknown_name(f"parameter of {component.name} named", name, {*known, *other_names})
-    if missing := sorted(component.__abstractmethods__):
-        raise InputError(f"{component.name} must define {' and '.join(missing)}.")
+    require_methods(component)
 
 
 def create(component: Any, parameters: dict[str, Any], other_names: Iterable[str] = ()) -> Any:
@@ -127,7 +124,11 @@ def seeded(solver: Any, task: Task, seed: int = 0, repetition: int = 0) -> Any:
 def task_of(dataset: Any, seed: int = 0) -> Task:
     internals.give_seed(dataset, seed, 0, str(dataset))
     with internals.running_benchmark():
-        data = dataset.get_data()
+        data = (
+            {"task": dataset.loaded_task()}
+            if hasattr(dataset, "loaded_task")
+            else dataset.get_data()
+        )
     if not isinstance(data.get("task"), Task):
         raise InputError(data.get("failure", f"{dataset.name} must give a Task."))
     task: Task = data["task"]

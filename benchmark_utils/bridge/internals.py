@@ -5,8 +5,10 @@ each. The functions that change benchopt do so for this benchmark's classes and 
 """
 
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,13 @@ from typing import Any
 import benchopt.base
 import benchopt.benchmark
 import benchopt.plotting
+import benchopt.runner
+import click
+import pandas as pd
+import yaml
 from benchopt import BaseSolver
 from benchopt.benchmark import Benchmark
+from benchopt.config import DEFAULT_GLOBAL_CONFIG, RAISE_ON_ERROR, get_setting
 from benchopt.parallel_backends import check_parallel_config
 from benchopt.results.parquet import unpack
 from benchopt.utils.dynamic_modules import FailedImport, _load_class_from_module, get_file_hash
@@ -26,8 +33,10 @@ from benchopt.utils.parametrized_name_mixin import (
     product_param,
 )
 from benchopt.utils.run_context import RunContext
+from benchopt.utils.sys_info import _get_processor_name
 
 __all__ = [
+    "RAISE_ON_ERROR",
     "check_parallel_config",
     "is_file_selector",
     "is_matched",
@@ -109,18 +118,17 @@ def file_of(component: Any) -> Path:
     return Path(getattr(component, "_module_filename", ""))
 
 
-def parent_hashes(component: type) -> list[str]:
-    """Of the files that it inherits from, as they are now. The shared code has its own digest."""
+def is_shared(base: type) -> bool:
     shared = {"benchopt", "benchmark_utils", *sys.stdlib_module_names}
-    names = [base.__module__ for base in component.__mro__[1:]]
-    modules = [sys.modules.get(name) for name in names if name.partition(".")[0] not in shared]
+    return base.__module__.partition(".")[0] in shared
+
+
+def parent_hashes(component: type) -> list[str]:
+    """Of the users' files that it inherits from, as they are now."""
+    bases = (base for base in component.__mro__[1:] if not is_shared(base))
+    modules = [sys.modules.get(base.__module__) for base in bases]
     files = [Path(getattr(module, "__file__", None) or "") for module in modules]
     return [get_file_hash(file) for file in files if file.is_file()]
-
-
-def code_hashes(component: type) -> list[str]:
-    """Of its own file as it was when loaded, and of those that it inherits from."""
-    return [getattr(component, "_file_hash", ""), *parent_hashes(component)]
 
 
 def parameters_of(instance: Any) -> dict[str, Any]:
@@ -147,25 +155,77 @@ def inherit_stopping(solver: Any, objective_class: type) -> Any:
     return solver._stopping_criterion
 
 
-# What benchopt hashes for its cache
+# benchopt's cache
 
 
-class KeyedState:
-    """For a component whose cache key has `key_state` too, which reaches its copies in workers."""
+class SharedState:
+    """For a component whose `shared` reaches its copies, in workers too."""
 
-    key_state: dict[str, Any] = {}
+    shared: dict[str, Any] = {}
 
     def _get_state(self) -> dict[str, Any]:
-        return self.key_state
+        return self.shared
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.key_state = state
+        self.shared = state
 
 
-def add_parents_to_cache_key(solver_class: Any) -> None:
-    """benchopt hashes a solver's own file, and would miss an edit of one that it subclasses."""
-    solver_class._get_state = lambda solver: {"parents": parent_hashes(type(solver))}
-    solver_class.__setstate__ = lambda solver, state: None
+class PlannedRun:
+    """A run that benchopt is about to start, or to take from its cache."""
+
+    NAMES = ("dataset_name", "objective_name", "solver_name", "base_seed", "idx_rep")
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self._arguments = arguments
+        self.dataset, self.objective, self.solver, self.max_runs, self.timeout = (
+            arguments[name] for name in ("dataset", "objective", "solver", "max_runs", "timeout")
+        )
+        self.task = self.dataset._data["task"]
+        # Then benchopt loads the data again for each run.
+        self.data_has_own_seed = self.dataset._used_seed is not None
+
+    def set_limits(self, **limits: Any) -> None:
+        vars(self).update(limits)
+        self._arguments.update(limits)
+
+    def set_key(self, digest: str) -> None:
+        """With the names and the seed, it is all that the cache goes by."""
+        names = {name: self._arguments["meta"][name] for name in self.NAMES}
+        self._arguments["meta"] = names | {"cache_key": (digest, *names.values())}
+
+
+def lay_out_runs(lay_out: Callable[[PlannedRun, dict[str, Any]], dict[str, Any]]) -> None:
+    """`lay_out(run, parallel_config)` sets each run's key, and gives columns for its rows.
+
+    benchopt's own key is the text of three files: it misses what they import, and no edit of a
+    comment survives it.
+    """
+    parallel_run, cached = benchopt.runner.parallel_run, Benchmark.cache
+
+    def keyed_cache(benchmark: Any, function: Any, force: bool = False, ignore: Any = None) -> Any:
+        if _is_ours(benchmark) and function is benchopt.runner.run_one_to_cvg:
+            ignore = sorted({*ignore, "benchmark", "dataset", "objective", "solver"})
+        return cached(benchmark, function, force, ignore)
+
+    def labelled_run(benchmark: Any, run: Any, planned: Any, config: Any, **options: Any) -> Any:
+        if not _is_ours(benchmark):
+            yield from parallel_run(benchmark, run, planned, config, **options)
+            return
+        labels, conditions = {}, dict(config or {})  # benchopt empties the config as it goes.
+
+        def laid_out(arguments: dict[str, Any]) -> dict[str, Any]:
+            columns = arguments["meta"] | lay_out(PlannedRun(arguments), conditions)
+            labels[arguments["meta"]["cache_key"]] = columns
+            return arguments
+
+        for rows, *rest in parallel_run(benchmark, run, map(laid_out, planned), config, **options):
+            yield [labels[row.pop("cache_key")] | row for row in rows], *rest
+
+    benchopt.runner.parallel_run, Benchmark.cache = labelled_run, keyed_cache
+
+
+def _is_ours(benchmark: Any) -> bool:
+    return bool(benchmark.benchmark_dir.resolve() == ROOT)
 
 
 def never_cache_prepare(dataset_class: type) -> None:
@@ -200,6 +260,29 @@ def before_each_run(objective_class: type, adopt: Callable[[Any, Any], None]) ->
     BaseSolver._set_objective = set_objective
 
 
+def survive_broken_solvers(require_whole: Callable[[Any], None]) -> None:
+    """benchopt would stop at a solver that cannot be created, and save none of the others."""
+    original = benchopt.benchmark._list_parametrized_classes
+
+    def list_instances(*classes: Any, **options: Any) -> Iterator[Any]:
+        is_ours = _is_ours(benchopt.benchmark.get_running_benchmark())
+        for component, grid in classes:
+            instances = original((component, grid), **options)
+            if RAISE_ON_ERROR or not (is_ours and issubclass(component, BaseSolver)):
+                yield from instances
+                continue
+            try:
+                if import_error(component) is None:
+                    require_whole(component)
+                yield from instances
+            except Exception as error:  # The user's code may raise anything.
+                print(
+                    f"\n{component.name} is left out. {traceback.format_exception_only(error)[0]}"
+                )
+
+    benchopt.benchmark._list_parametrized_classes = list_instances
+
+
 def store_stock_plots(kinds: list[str]) -> None:
     """benchopt notes config.yml's plots in each result file, for a page built from it alone.
 
@@ -208,7 +291,7 @@ def store_stock_plots(kinds: list[str]) -> None:
     original = benchopt.plotting.update_metadata
 
     def update_metadata(file: Path, metadata: dict[str, Any]) -> None:
-        is_ours = benchopt.benchmark.get_running_benchmark().benchmark_dir.resolve() == ROOT
+        is_ours = _is_ours(benchopt.benchmark.get_running_benchmark())
         original(file, {"plots": kinds, "plot_configs": {}} if is_ours else metadata)
 
     benchopt.plotting.update_metadata = update_metadata
@@ -231,6 +314,36 @@ def run_options() -> Iterator[tuple[dict[str, Any], Callable[[str, Any], None]]]
     with run.make_context("run", []) as context:
         options = {key: value for key, value in context.params.items() if key != "config_file"}
         yield options, lambda key, value: _get_run_args(options, {key: value})
+
+
+def stated_limits() -> set[str]:
+    """Which of `max_runs` and `timeout` the user gave to the `benchopt run` under way."""
+    limits, context = {"max_runs", "timeout"}, click.get_current_context(silent=True)
+    if context is None or "max_runs" not in context.params:
+        return limits  # From Python, a default cannot be told from a choice.
+    file = context.params["config_file"]
+    config = yaml.safe_load(Path(file).read_bytes()) if file else {}
+    stated = {str(key).replace("-", "_") for key, value in config.items() if value is not None}
+    stated |= {name for name in limits if context.get_parameter_source(name).name != "DEFAULT"}  # type: ignore[union-attr]
+    is_configured = get_setting("default_timeout") != DEFAULT_GLOBAL_CONFIG["default_timeout"]
+    return limits & (stated | {"timeout"} if is_configured else stated)
+
+
+def timeout_in_seconds(timeout: Any) -> float:
+    try:
+        return int(float(timeout))
+    except ValueError:
+        return float(pd.to_timedelta(timeout).total_seconds())
+
+
+def is_sequential(parallel_config: dict[str, Any]) -> bool:
+    backend, n_jobs = parallel_config.get("backend", "loky"), parallel_config.get("n_jobs")
+    return backend == "loky" and n_jobs in (None, 1)
+
+
+@cache
+def processor() -> str:
+    return str(_get_processor_name())
 
 
 def pattern_parser(benchmark: Any, kind: str) -> Callable[[list[Any]], Any]:

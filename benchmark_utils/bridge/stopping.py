@@ -1,28 +1,33 @@
-"""The Budget, as the criterion by which benchopt stops every solver."""
+"""The criterion through which `benchopt run` hands each run over to `engine.solving`."""
 
 import math
 import multiprocessing
 import threading
+import time
 from typing import Any
 
 import jax
 from benchopt.stopping_criterion import StoppingCriterion
 
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.devices import current_device
-from benchmark_utils.engine.budget import DEFAULT_MAX_TIME, Budget
-from benchmark_utils.engine.own_loop import next_stop
-from benchmark_utils.engine.recording import Row
-from benchmark_utils.engine.solving import uses_engine
+from benchmark_utils.engine import solving
+from benchmark_utils.engine.budget import DEFAULT_MAX_TIME
+from benchmark_utils.engine.own_loop import UncountedError
+from benchmark_utils.engine.recording import Result, Row
+from benchmark_utils.engine.run import Conditions
+
+# The columns of a curve that are not metrics, and so get no prefix.
+UNPREFIXED = ("time", "backend", "stop_reason", "value_failure")
+STATUSES = {"max_evaluations": "max_runs", "timeout": "timeout"}
+SECONDS_BETWEEN_PRINTS = 0.2
 
 
 class BudgetCriterion(StoppingCriterion):
-    """Stop at the budget, at benchopt's own limits or at a non-finite iterate.
+    """To benchopt, a run is one call that returns all of its rows.
 
     It monitors no metric, because benchopt discards a curve that it finds diverging.
-    As it is the only hook that sees both the solver and its rows, it also completes them.
     """
-
-    total_wait = 0.0
 
     def get_runner_instance(self, *args: Any, **kwargs: Any) -> Any:
         # benchopt writes the solver's strategy into the criterion, which all solvers share.
@@ -32,59 +37,90 @@ class BudgetCriterion(StoppingCriterion):
         """A solver's class holds it, and benchopt's own way fails to unpickle."""
         return BudgetCriterion, ()
 
+    def init_stop_val(self) -> Any:
+        """benchopt calls this after the warm-up, just before it starts the solver."""
+        solver, self._printed = self.solver, 0.0
+        own = {name: getattr(solver, name) for name in ("pre_run_hook", "run", "get_result")}
+
+        def run(callback: Any) -> None:
+            vars(solver).update(own)
+            result = self._solve()
+            solver.get_result = lambda: _reported(result)
+            if callable(callback):
+                callback()
+
+        solver.pre_run_hook, solver.run = lambda _: None, run
+        return super().init_stop_val()
+
+    def _solve(self) -> Result:
+        conditions: Conditions = self.solver.conditions
+        budget = conditions.budget._replace(max_evaluations=self.max_runs)
+        if self._timeout_is_budget:
+            budget = budget._replace(max_time=self.timeout)
+        elif self.timeout is not None and self.solver.states_budget:
+            budget = budget._replace(deadline=time.time() + self.timeout)
+        try:
+            return self._solve_under(conditions._replace(budget=budget))
+        except UncountedError:
+            budget = budget._replace(max_time=DEFAULT_MAX_TIME)
+            return self._solve_under(conditions._replace(budget=budget))
+
     @property
-    def budget(self) -> Budget:
-        budget: Budget = self.solver.conditions.budget
-        return budget
+    def _timeout_is_budget(self) -> bool:
+        """Then it counts the solver's seconds alone, so that evaluation takes none of them."""
+        is_first = (
+            self.timeout is not None and self.timeout < self.solver.conditions.budget.max_time
+        )
+        return is_first and not self.solver.states_budget
+
+    def _solve_under(self, conditions: Conditions) -> Result:
+        return solving.solve_prepared(self.solver, conditions, progress=self._show)
+
+    def _show(self, part: float) -> None:
+        if time.time() > self._printed + SECONDS_BETWEEN_PRINTS:
+            self._printed = time.time()
+            self.progress(float(part))
 
     def should_stop(self, stop_val: int, rows: list[Row]) -> tuple[bool, str, int]:
-        row = rows[-1]
-        self._complete(row)
-        stop, status, _ = super().should_stop(stop_val, rows)
-        if not stop:
-            return stop, status, next_stop(self.solver, stop_val, self.budget, _unprefixed(row))
-        row["stop_reason"] = self._reason(row) or status
-        if self.terminal is not None:
-            self._explain(row)
-        return stop, status, stop_val
-
-    def check_convergence(self, rows: list[Row]) -> tuple[bool, float]:
-        return self._reason(rows[-1]) is not None, self.budget.progress(_unprefixed(rows[-1]))
-
-    def get_next_stop_val(self, stop_val: int) -> int:
-        return stop_val  # `should_stop` replaces it.
-
-    def _complete(self, row: Row) -> None:
-        if self.strategy == "callback":
-            self.total_wait += self.solver.seconds_waited
-            row["time"] += self.total_wait
-            row["stop_val"] = row.setdefault("objective_iterations", row["stop_val"])
-        else:
-            row["time"] += self.solver.seconds_waited
         in_main_thread = threading.current_thread() is threading.main_thread()
-        row["device"] = current_device().device_kind
-        row["backend"] = (
-            self.solver.engine_run.program.backend if uses_engine(self.solver) else None
-        )
-        row["family"] = getattr(self.solver, "family", None)
-        row["version-jax"] = jax.__version__
-        row["parallel"] = multiprocessing.parent_process() is not None or not in_main_thread
+        shared = {
+            "data_digest": fingerprint.of_data(self.solver.conditions.task),
+            "device": current_device().device_kind,
+            "version-jax": jax.__version__,
+            "parallel": multiprocessing.parent_process() is not None or not in_main_thread,
+        }
+        for row in rows:
+            row |= {name: row.pop(f"objective_{name}", None) for name in UNPREFIXED} | shared
+            row["stop_val"] = row.pop("objective_tolerance", row["objective_iterations"])
+        last = rows[-1]
+        if self._timeout_is_budget and last["stop_reason"] == "max_time":
+            last["stop_reason"] = "timeout"
+        status = STATUSES.get(last["stop_reason"], "done")
+        last["stop_reason"] = STATUSES.get(last["stop_reason"], last["stop_reason"])
+        if self.terminal is not None and (remark := self._remark(last)):
+            print(f"\n{self.solver} {remark}")
+        return True, status, stop_val
 
-    def _reason(self, row: Row) -> str | None:
-        reason = self.budget.stop_reason(_unprefixed(row))
-        return reason or ("run_once" if self.strategy == "run_once" else None)
-
-    def _explain(self, row: Row) -> None:
-        if self.budget.max_calls < math.inf and "objective_oracle_calls" not in row:
-            print(f"\n{self.solver} reports no oracle_calls, so max_calls did not apply to it.")
-        if row["stop_reason"] == "diverged":
-            print(f"\n{self.solver} diverged; its curve is kept.")
-        elif row["stop_reason"] == "max_time" and self.budget.max_time == DEFAULT_MAX_TIME:
-            print(
-                f"\n{self.solver} was cut by the default max_time={DEFAULT_MAX_TIME:g} (seconds). "
-                "For longer runs, pass -o 'Bilevel Optimization[max_time=60]'."
+    def _remark(self, row: Row) -> str | None:
+        budget, reason = self.solver.conditions.budget, row["stop_reason"]
+        if reason == "diverged":
+            return "diverged; its curve is kept."
+        if row["value_failure"]:
+            return f"has no final value, because {row['value_failure']}."
+        if budget.max_calls < math.inf and "objective_oracle_calls" not in row:
+            return "reports no oracle_calls, so max_calls did not apply to it."
+        if reason in STATUSES.values() and self.solver.states_budget:
+            return f"was cut by benchopt's {reason} before the budget, so it will not be ranked."
+        if reason == "max_time" and not self.solver.states_budget:
+            return (
+                f"was cut by the default max_time={DEFAULT_MAX_TIME:g} (seconds). For longer "
+                "runs, pass -o 'Bilevel Optimization[max_time=60]'."
             )
+        return None
 
 
-def _unprefixed(row: Row) -> Row:
-    return {name.removeprefix("objective_"): value for name, value in row.items()}
+def _reported(result: Result) -> dict[str, Any]:
+    curve = result.curve
+    texts = [name for name in UNPREFIXED[1:] if name in curve]
+    curve[texts] = curve[texts].astype(object).where(curve[texts].notna(), None)
+    return {"inner_var": result.z, "outer_var": result.x, "curve": curve.to_dict("records")}

@@ -11,7 +11,7 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 
 from benchmark_utils.bridge.components import task_of
-from benchmark_utils.checks.verdicts import CheckFailedError, require
+from benchmark_utils.checks.verdicts import CheckFailedError, CheckSkippedError, require
 from benchmark_utils.engine import tree
 from benchmark_utils.problems.derivatives import on_all
 from benchmark_utils.problems.evaluation import Evaluator
@@ -32,6 +32,7 @@ def dataset_checks(dataset_class: Any, **parameters: Any) -> dict[str, Callable[
         "has scalar, finite losses": checks.losses_are_scalar,
         "has batches that average to the full loss": checks.batches_average,
         "has derivatives that agree with finite differences": checks.derivatives_agree,
+        "has an inner solution that depends on x": checks.is_bilevel,
         "has a hypergradient that agrees with finite differences": checks.hypergradient_agrees,
         "has finite metrics": checks.metrics_are_finite,
         "has the same losses in float32": checks.float32_agrees,
@@ -110,14 +111,17 @@ class DatasetChecks:
                 change = tree.dot(tree.sub(ahead.grad_z, behind.grad_z), v)
                 _compare(f"the second {what}", tree.dot(product, move), change)
 
-    def hypergradient_agrees(self) -> None:
+    def is_bilevel(self) -> None:
         z, x = self.point
         require(
             tree.norm(on_all(self.problem.inner, z, x, self._direction(z), order=2).cross) > 0,
             "the inner solution does not depend on x, so the problem is not bilevel.",
         )
+
+    def hypergradient_agrees(self) -> None:
         if not self.task.strongly_convex:
-            return
+            raise CheckSkippedError("the task is not strongly_convex, so h has no exact gradient.")
+        _, x = self.point
         value_function = ValueFunction(self.problem)
         try:
             gradient = value_function.solve(x).gradient
@@ -128,18 +132,19 @@ class DatasetChecks:
             )
         except InexactError as error:
             raise CheckFailedError(
-                "the inner problem could not be solved. If it is not smooth and strongly convex "
-                "in z, set strongly_convex=False."
+                f"the inner problem could not be solved: {error}. If g is not smooth and strongly "
+                "convex in z, set strongly_convex=False and give the task a recipe."
             ) from error
         _compare("the hypergradient", np.linalg.norm(gradient), ahead - behind)
 
     def metrics_are_finite(self) -> None:
         metrics = Evaluator(self.task, "float64")(*self.point)
+        require("value_failure" not in metrics, f"near the start, {metrics.get('value_failure')}.")
         bad = [name for name, number in metrics.items() if not np.isfinite(number)]
         require(not bad, f"near the start, these are not finite: {', '.join(bad)}.")
 
     def float32_agrees(self) -> None:
-        """float32 is the default of a run, and it also narrows integers to 32 bits."""
+        """float32 is the default of a run, and its integers have 32 bits too."""
         narrow_point = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), self.point)
         for name, level in self.levels.items():
             expected = flatten(on_all(level, *self.point, order=1))

@@ -10,12 +10,12 @@ import numpy as np
 from benchmark_utils.bridge import components
 from benchmark_utils.checks.compilations import compilations
 from benchmark_utils.checks.known_problem import known_task, weighted_task
-from benchmark_utils.checks.verdicts import require
+from benchmark_utils.checks.verdicts import CheckSkippedError, require
 from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.program import forget_programs
 from benchmark_utils.engine.recording import Result
 from benchmark_utils.engine.run import Conditions
-from benchmark_utils.engine.solving import solve, start, uses_engine
+from benchmark_utils.engine.solving import skip_reason, solve, start, uses_engine
 from benchmark_utils.parameters import first_setting
 from benchmark_utils.problems.problem import flatten
 from benchmark_utils.problems.task import Task
@@ -159,8 +159,8 @@ def handles_per_sample_x(solver_class: Any) -> None:
     iterates = []
     for task in map(weighted_task, (True, False)):
         conditions = Conditions(task, BRIEF, "float64")
-        if solver.skip(problem=task.problem)[0]:
-            return
+        if (reason := skip_reason(solver, conditions)) is not None:
+            raise CheckSkippedError(reason)
         run = start(components.seeded(solver, task), conditions).step(8)
         iterates.append(flatten((run.z, run.x)))
     require(

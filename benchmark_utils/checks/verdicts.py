@@ -12,9 +12,16 @@ class CheckFailedError(Exception):
     pass
 
 
+class CheckSkippedError(Exception):
+    """The check does not apply; the message says why."""
+
+
 class Verdict(NamedTuple):
+    """`outcome` is "ok", "skipped" or "FAILED", and `reason` explains the last two."""
+
     title: str
-    failure: str | None
+    outcome: str = "ok"
+    reason: str = ""
 
 
 def require(condition: object, message: str) -> None:
@@ -25,13 +32,15 @@ def require(condition: object, message: str) -> None:
 def verdicts(checks: dict[str, Callable[[], None]], file: Path) -> Iterable[Verdict]:
     """The first check is that the component works at all; if it fails, the rest is skipped."""
     for index, (title, check) in enumerate(checks.items()):
-        failure = None
+        verdict = Verdict(title)
         try:
             check()
+        except CheckSkippedError as reason:
+            verdict = Verdict(title, "skipped", str(reason))
         except Exception as error:  # The user's code may raise anything.
-            failure = describe(error, file)
-        yield Verdict(title, failure)
-        if failure is not None and index == 0:
+            verdict = Verdict(title, "FAILED", describe(error, file))
+        yield verdict
+        if verdict.outcome == "FAILED" and index == 0:
             return
 
 

@@ -16,7 +16,7 @@ from benchmark_utils.engine.outer_optimizer import Adam
 from benchmark_utils.engine.scope import Carry, Context, Scope
 from benchmark_utils.engine.settings import Settings
 from benchmark_utils.engine.streams import INNER, MAX_DRAWS, N_STREAMS, OUTER
-from benchmark_utils.problems.problem import Problem, PyTree
+from benchmark_utils.problems.problem import Problem, PyTree, balanced
 
 # Counts of calls pass 32 bits, so they travel as two digits in this base.
 CALLS_BASE = 2**30
@@ -74,7 +74,7 @@ PACKED_CHUNK = jax.ShapeDtypeStruct((ledger.SIZE + len(Chunk._fields),), np.int3
 def batch_sizes(problem: Problem, hp: Settings) -> tuple[int, int]:
     size: Any = getattr(hp, "batch_size", "full")
     n, m = problem.inner.n_samples, problem.outer.n_samples
-    return (n, m) if size == "full" else (min(size, n), min(size, m))
+    return (n, m) if size == "full" else (balanced(size, n), balanced(size, m))
 
 
 def samples_per_count(problem: Problem, hp: Settings) -> np.ndarray:

@@ -2,97 +2,156 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
+from types import ModuleType
 from typing import Any
 
 import jax
 
 from benchmark_utils.engine import interrupts
-from benchmark_utils.engine.budget import MAX_ITERATIONS, Budget
-from benchmark_utils.engine.recording import Result, Row
+from benchmark_utils.engine.budget import Budget
+from benchmark_utils.engine.recording import Result, Row, on_host
 from benchmark_utils.engine.run import Conditions
 from benchmark_utils.parameters import InputError
 
 SPACING, FIRST_TOLERANCE, LEAST_TOLERANCE = 1.5, 3e38, 1e-15
+# Between evaluations, the iterates are copied each time the iterations have grown by this share.
+LOOK_SHARE = 1 / 200
+# How deep into a solver's attributes its arrays are looked for, and how far into each container.
+MAX_DEPTH, MAX_ITEMS = 4, 100
 
 
-def wait_for_device() -> float:
+class UncountedError(InputError):
+    """The budget is in calls alone, and the solver does not count them."""
+
+
+class OwnLoop:
+    """It looks at a solver more often than it evaluates it, to keep the last iterate in budget."""
+
+    def __init__(self, solver: Any, conditions: Conditions, show: Callable[[float], None]) -> None:
+        self._solver, self._budget, self._show = solver, conditions.budget, show
+        self._recorder = conditions.recorder()
+        self._time, self._stop_reason = 0.0, ""
+        # The latest look, as long as it is not recorded, and its cost.
+        self._unrecorded: dict[str, Any] | None = None
+        self._cost: Row = {}
+
+    def finish(self) -> Result:
+        if self._solver.sampling_strategy == "callback":
+            self._run_with_callback()
+        else:
+            self._run_anew()
+        self._record()
+        return self._recorder.result(str(self._solver), self._stop_reason or "the solver")
+
+    def _run_with_callback(self) -> None:
+        calls, began, next_look, next_row = count(), 0.0, 0, 0
+
+        def callback() -> bool:
+            nonlocal began, next_look, next_row
+            self._time += time.perf_counter() - began
+            interrupts.check()
+            iterations = next(calls)
+            if iterations >= next_look and not self._stop_reason:
+                self._look(iterations, is_due=iterations >= next_row)
+                next_row = self._next_row(iterations) if iterations >= next_row else next_row
+                next_look = self._in_budget(
+                    iterations, min(next_row, iterations * (1 + LOOK_SHARE))
+                )
+            began = time.perf_counter()
+            return not self._stop_reason
+
+        self._solver.pre_run_hook(callback)
+        began = time.perf_counter()
+        self._solver.run(callback)
+        if not self._stop_reason:  # It left by itself.
+            self._time += time.perf_counter() - began
+            self._look(next(calls), is_due=True)
+
+    def _run_anew(self) -> None:
+        strategy = self._solver.sampling_strategy
+        stop: Any = FIRST_TOLERANCE if strategy == "tolerance" else 0
+        while not self._stop_reason:
+            interrupts.check()
+            self._solver.pre_run_hook(stop)
+            began = time.perf_counter()
+            self._solver.run(stop)
+            self._time = time.perf_counter() - began
+            if strategy == "tolerance":
+                self._look(len(self._recorder.rows), is_due=True, tolerance=stop)
+                if stop == (stop := self._next_tolerance(stop)):
+                    return
+            else:
+                self._look(stop, is_due=True)
+                stop = self._in_budget(stop, self._next_row(stop))
+            if strategy == "run_once":
+                self._stop_reason = "run_once"
+
+    def _next_tolerance(self, tolerance: float) -> float:
+        if hasattr(self._solver, "get_next"):
+            return float(self._solver.get_next(tolerance))
+        return min(1, max(tolerance / SPACING, LEAST_TOLERANCE))
+
+    def _next_row(self, iterations: int) -> int:
+        if hasattr(self._solver, "get_next"):
+            return int(self._solver.get_next(iterations))
+        return max(iterations + 1, int(SPACING * iterations))
+
+    def _in_budget(self, iterations: int, wanted: float) -> int:
+        """A later iteration, but not past where the budget should run out."""
+        progress = self._budget.progress(self._cost)
+        end = iterations / progress * (1 + 1e-12) if progress and iterations else math.inf
+        return max(iterations + 1, int(min(wanted, end, self._budget.max_iterations)))
+
+    def _look(self, iterations: int, is_due: bool, **columns: Any) -> None:
+        self._time += _wait_for(vars(self._solver))
+        reported = self._solver.get_result()
+        self._time += _wait_for(reported)
+        cost = {"iterations": iterations, "time": self._time, **columns}
+        if "oracle_calls" in reported:
+            cost["oracle_calls"] = int(reported["oracle_calls"])
+        else:
+            _require_other_limit(self._solver.name, self._budget)
+        # The first look is kept whatever it cost, so that there is a row to show.
+        if self._cost and (passed := self._budget.passed(cost)):
+            self._stop_reason = passed
+            return
+        self._unrecorded, self._cost = on_host(reported), cost
+        self._show(self._budget.progress(cost))
+        if is_due or self._budget.reached(cost) or time.time() >= self._budget.deadline:
+            self._record()
+            self._stop_reason = self._recorder.stop_reason or ""
+
+    def _record(self) -> None:
+        if self._unrecorded is not None:
+            self._recorder.record(self._unrecorded, **self._cost)
+            self._unrecorded = None
+
+
+def _require_other_limit(name: str, budget: Budget) -> None:
+    if budget.max_calls < math.inf and budget._replace(max_calls=math.inf) == Budget():
+        raise UncountedError(
+            f"{name} reports no oracle_calls, so max_calls cannot end it. Return them from "
+            "get_result, or give the run a max_time."
+        )
+
+
+def _wait_for(holder: Any) -> float:
     """Seconds until the work that a solver left running is done: they belong on its clock."""
-    arrays: list[Any] = jax.live_arrays()
-    running = [array for array in arrays if not array.is_ready()]
+    running = [one for one in _arrays_in(holder, MAX_DEPTH) if not one.is_ready()]
     began = time.perf_counter()
     jax.block_until_ready(running)
     return time.perf_counter() - began if running else 0.0
 
 
-def next_stop(solver: Any, stop: Any, budget: Budget, row: Row) -> Any:
-    """The iteration or tolerance of the next evaluation, after the one that gave `row`."""
-    if solver.sampling_strategy == "tolerance":
-        default = min(1, max(stop / SPACING, LEAST_TOLERANCE))
-    else:
-        default = min(max(stop + 1, int(SPACING * stop)), budget.max_iterations)
-        if stop > 0 and (progress := budget.progress(row)) > 0:
-            # No later than where the budget should run out.
-            default = min(default, math.floor(stop / progress) + 1)
-    return solver.get_next(stop) if hasattr(solver, "get_next") else default
-
-
-class OwnLoop:
-    def __init__(self, solver: Any, conditions: Conditions, show: Callable[[float], None]) -> None:
-        self._solver, self._budget, self._show = solver, conditions.budget, show
-        self._recorder = conditions.recorder()
-        self._stop: Any = FIRST_TOLERANCE if solver.sampling_strategy == "tolerance" else 0
-        self._time = 0.0
-
-    def finish(self) -> Result:
-        strategy = self._solver.sampling_strategy
-        if strategy == "callback":
-            self._run_with_callback()
-        else:
-            while self._run_anew() and strategy != "run_once":
-                pass
-        return self._recorder.result(
-            str(self._solver), "run_once" if strategy == "run_once" else "the solver"
-        )
-
-    def _run_with_callback(self) -> None:
-        calls, began = count(), 0.0
-
-        def callback() -> bool:
-            nonlocal began
-            self._time += time.perf_counter() - began
-            interrupts.check()
-            iterations = next(calls)
-            goes_on = iterations < self._stop or self._evaluate(iterations)
-            began = time.perf_counter()
-            return goes_on
-
-        self._solver.pre_run_hook(callback)
-        began = time.perf_counter()
-        self._solver.run(callback)
-        if not self._recorder.rows or self._recorder.stop_reason is None:  # It left by itself.
-            self._time += time.perf_counter() - began
-            self._evaluate(next(calls))
-
-    def _run_anew(self) -> bool:
-        interrupts.check()
-        self._solver.pre_run_hook(self._stop)
-        began = time.perf_counter()
-        self._solver.run(self._stop)
-        self._time = time.perf_counter() - began
-        is_count = self._solver.sampling_strategy != "tolerance"
-        return self._evaluate(self._stop if is_count else len(self._recorder.rows))
-
-    def _evaluate(self, iterations: int) -> bool:
-        """False if the run is over."""
-        self._time += wait_for_device()
-        row = self._recorder.record(self._solver.get_result(), iterations, time=self._time)
-        budget = self._budget
-        is_endless = budget.max_time == math.inf and budget.max_iterations == MAX_ITERATIONS
-        if is_endless and budget.max_calls < math.inf and "oracle_calls" not in row:
-            name = self._solver.name
-            raise InputError(f"{name} reports no oracle_calls, so its budget needs a max_time.")
-        self._show(budget.progress(row))
-        self._stop = next_stop(self._solver, self._stop, budget, row)
-        return self._recorder.stop_reason is None
+def _arrays_in(holder: Any, depth: int) -> Iterator[Any]:
+    """Only its own: other threads give the memory of theirs away at any moment."""
+    if isinstance(holder, jax.Array):
+        yield from () if holder.is_deleted() else (holder,)
+    elif depth and isinstance(holder, list | tuple):
+        for part in holder[-MAX_ITEMS:]:  # In a history, the last entries are still running.
+            yield from _arrays_in(part, depth - 1)
+    elif depth and not isinstance(holder, type | ModuleType):
+        parts = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
+        yield from _arrays_in(list(parts.values()), depth)

@@ -5,6 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ import numpy as np
 from benchmark_utils.engine.backends.choice import compile_loop
 from benchmark_utils.engine.loop import PACKED_CHUNK, Inputs, Loop, Memory, Method
 from benchmark_utils.engine.scope import copied
-from benchmark_utils.problems.digests import trace_digest
+from benchmark_utils.problems.digests import calls_python, trace_digest
 from benchmark_utils.problems.problem import PyTree
 
 MAX_PROGRAMS = 256
@@ -26,7 +27,8 @@ class CompiledProgram:
     start: jax.stages.Compiled
     iterate: jax.stages.Compiled
     backend: str
-    signature: tuple[Any, ...]
+    digests: list[str]
+    is_whole: bool  # The digests hold all that it computes.
 
     def __init__(self, method: Method, shapes: Inputs) -> None:
         self.loop = Loop(method)
@@ -61,8 +63,16 @@ class CompiledProgram:
 
     def sign(self) -> None:
         """Note what it computes, now: an array that it closed over can be edited later."""
-        digests = (trace_digest(one.jaxpr) for one in (self._traced_start, self._traced_iterate))
-        self.signature = *digests, jax.tree.structure(self._arguments)
+        iterates, state = self.loop.method.iterates, self._arguments[0].state
+        traces = [one.jaxpr for one in (self._traced_start, self._traced_iterate)]
+        of_batch = _is_batch(self._arguments[2])
+        traces.append(jax.make_jaxpr(jax.vmap(iterates) if of_batch else partial(iterates))(state))
+        self.digests = list(map(trace_digest, traces))
+        self.is_whole = not any(map(calls_python, traces))
+
+    def computes_as(self, other: "CompiledProgram") -> bool:
+        one, another = ((p.digests, jax.tree.structure(p._arguments)) for p in (self, other))
+        return one == another
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -102,8 +112,12 @@ def _n_bytes(arrays: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(arrays))
 
 
+def _is_batch(inputs: Inputs) -> bool:
+    return any(number.ndim for number in jax.tree.leaves(inputs.hp))
+
+
 def _over_settings(loop: Loop, inputs: Inputs) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    if not any(number.ndim for number in jax.tree.leaves(inputs.hp)):
+    if not _is_batch(inputs):
         return loop.start, loop.iterate
     axes = (None, jax.tree.map(lambda number: 0 if number.ndim else None, inputs.hp), None)
     batch = Inputs._make(axes)
@@ -142,7 +156,7 @@ def program_for(method: Method, inputs: Inputs, retrace: bool = False) -> Compil
     if program is None or retrace:
         fresh = CompiledProgram(method, shapes)
         fresh.sign()
-        program = program if program and program.signature == fresh.signature else fresh
+        program = program if program and program.computes_as(fresh) else fresh
     with _programs_lock:
         _programs[key] = program
         _programs.move_to_end(key)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 DELAY = 2.0
+# Whether to show a bar, or a function that shows the part that is done in its place.
+Progress = bool | Callable[[float], None]
 
 
 def new_bar(title: str, total: float, is_shown: bool) -> tqdm:
@@ -26,10 +28,10 @@ def new_bar(title: str, total: float, is_shown: bool) -> tqdm:
 
 
 @contextmanager
-def progress_bar(title: str, is_shown: bool) -> Iterator[Callable[[float], None]]:
+def progress_bar(title: str, progress: Progress) -> Iterator[Callable[[float], None]]:
     """Gives a function that takes the part of the work that is done, from 0 to 1."""
-    if not is_shown:
-        yield lambda _: None
+    if progress is not True:
+        yield progress or (lambda _: None)
         return
-    with new_bar(title, 1.0, is_shown) as bar:
+    with new_bar(title, 1.0, is_shown=True) as bar:
         yield lambda part: bar.update(part - bar.n)

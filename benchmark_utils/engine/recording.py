@@ -1,6 +1,8 @@
 """From what a solver reports to the rows of its curve, and to its result."""
 
-from collections.abc import Mapping
+import math
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +17,14 @@ from benchmark_utils.problems.problem import PyTree, is_key
 
 Row = dict[str, Any]
 # Columns that are added to a row after its metrics, here or by benchopt.
-LATER_COLUMNS = ("time", "backend", "stop_reason", "name")
+LATER_COLUMNS = ("time", "backend", "stop_reason", "name", "value_failure")
+SOLVED_COLUMNS = ("value_func", "grad_norm_sq", "inner_distance", "retrained_loss")
+# Costly values are spread evenly over this many powers of ten, up to the budget.
+DECADES = 2.5
 
 
 def measure(
-    evaluate: Evaluator,
+    evaluate: Callable[[PyTree, PyTree], Row],
     inner_var: PyTree,
     outer_var: PyTree,
     diagnostics: Mapping[str, Any] | None = None,
@@ -31,7 +36,7 @@ def measure(
         k: np.asarray(count).item() for k, count in counters.items() if k not in metrics
     }
     for name, number in (diagnostics or {}).items():
-        if name in row or name in LATER_COLUMNS:
+        if name in row or name in LATER_COLUMNS + SOLVED_COLUMNS:
             raise InputError(f"diagnostics returns {name!r}, which is a column already; rename it.")
         if np.size(number) != 1 or np.asarray(number).dtype.kind not in "biuf":
             raise InputError(f"diagnostics must return numbers, but {name!r} is {number!r:.80}.")
@@ -60,7 +65,7 @@ class Result:
 
     @property
     def value(self) -> float:
-        """The last `value` of the curve: what solvers are ranked by."""
+        """The last `value` of the curve: what solvers are ranked by. NaN if it failed."""
         return float(self.curve["value"].iloc[-1])
 
     @property
@@ -68,11 +73,18 @@ class Result:
         """The limit that ended the run, or "diverged"."""
         return str(self.curve["stop_reason"].iloc[-1])
 
+    @property
+    def value_failure(self) -> str | None:
+        """Why the last `value` could not be computed, if so."""
+        cause = self.curve.iloc[-1].get("value_failure")
+        return cause if isinstance(cause, str) else None
+
     def __repr__(self) -> str:
         first, last = self.curve.iloc[0], self.curve.iloc[-1].to_dict()
+        failure = f"; no value, because {self.value_failure}" if self.value_failure else ""
         return (
             f"<Result of {self.solver}: value {first['value']:.6g} -> {self.value:.6g} after "
-            f"{describe_cost(last)}; stopped by {self.stop_reason}>"
+            f"{describe_cost(last)}; stopped by {self.stop_reason}{failure}>"
         )
 
 
@@ -90,15 +102,42 @@ class Recorder:
 
     def record(self, reported: Mapping[str, Any], iterations: float, **columns: Any) -> Row:
         """`reported` is what `get_result` returns; `columns` has the time."""
-        row = {"iterations": iterations} | measure(self._evaluate, **reported) | columns
+        evaluate = self._evaluate
+        row = {"iterations": iterations} | measure(evaluate.at_iterate, **reported) | columns
         self._iterates = on_host((reported["inner_var"], reported["outer_var"]))
         self.rows.append(row)
+        self._is_complete = not evaluate.solves or bool(row["diverged"])
+        if evaluate.is_thorough or self.stop_reason is not None:
+            self.complete()
+        elif not self._is_complete and (len(self.rows) == 1 or self._affords_value(row)):
+            row |= evaluate.at_x(*self._iterates, gradient=False)
+            if len(self.rows) == 1:
+                self._first_effort = evaluate.effort
         return row
+
+    def _affords_value(self, row: Row) -> bool:
+        """By a count of work and not by a clock, so that a seed always gives the same curve."""
+        share = 1 + math.log10(self._budget.progress(row) or 1e-300) / DECADES
+        share = max(share, len(self.rows) / self._budget.max_evaluations)
+        return self._evaluate.effort - self._first_effort < share
+
+    def complete(self) -> None:
+        """Give the latest row its value and its gradient, whatever they cost."""
+        row = self.rows[-1]
+        if not (self._is_complete or "value_failure" in row):
+            row |= self._evaluate.at_x(*self._iterates)
+        self._is_complete = True
 
     @property
     def stop_reason(self) -> str | None:
-        is_full = len(self.rows) > self._budget.max_evaluations
-        return self._budget.stop_reason(self.rows[-1]) or ("max_evaluations" if is_full else None)
+        budget, row = self._budget, self.rows[-1]
+        reasons = {
+            "diverged": row["diverged"],
+            budget.reached(row): budget.reached(row),
+            "max_evaluations": len(self.rows) > budget.max_evaluations,
+            "timeout": time.time() >= budget.deadline,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -106,8 +145,10 @@ class Recorder:
         leading = [name for name in ("iterations", "oracle_calls", "time") if name in curve]
         return curve[leading + [name for name in curve if name not in leading]]
 
-    def result(self, solver: str, otherwise: str = "the solver") -> Result:
-        """`otherwise` is the reason of a run that ended within its budget."""
-        reasons = [None] * (len(self.rows) - 1) + [self.stop_reason or otherwise]
+    def result(self, solver: str, reason: str | None = None) -> Result:
+        """`reason` is what ended the run, if its last row does not tell."""
+        reason = "diverged" if self.rows[-1]["diverged"] else reason or self.stop_reason
+        self.complete()
+        reasons = [None] * (len(self.rows) - 1) + [reason or "the solver"]
         z, x = self._iterates
         return Result(solver, z, x, self.curve.assign(stop_reason=reasons))

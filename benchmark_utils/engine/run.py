@@ -11,13 +11,13 @@ import pandas as pd
 
 from benchmark_utils.devices import require_memory
 from benchmark_utils.engine import interrupts, ledger
-from benchmark_utils.engine.budget import Budget, next_evaluation
+from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.diagnostics import Exact, LazyValueFunction
 from benchmark_utils.engine.loop import Method
 from benchmark_utils.engine.program import CompiledProgram, EagerProgram, Program, program_for
-from benchmark_utils.engine.progress import progress_bar
+from benchmark_utils.engine.progress import Progress, progress_bar
 from benchmark_utils.engine.recording import Recorder, Result, Row, describe_cost, on_host
-from benchmark_utils.engine.stepper import Position, Stepper, inputs_for
+from benchmark_utils.engine.stepper import Stepper, inputs_for
 from benchmark_utils.parameters import InputError, convert, integer
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.precision import precision
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
 
 
 class Conditions(NamedTuple):
-    """What every solver of a comparison shares. `exact` adds the exact metrics on a large task."""
+    """What every solver of a comparison shares. With `exact`, no point goes without a value."""
 
     task: Task
     budget: Budget = Budget()
@@ -63,14 +63,11 @@ class Run:
         *,
         eager: bool = False,
         retrace: bool = False,
-        progress: bool = False,
+        progress: Progress = False,
     ) -> None:
-        self._plan, self._conditions, self._shows_progress = (
-            plan,
-            conditions,
-            progress and not eager,
-        )
-        self._recorded: Position | None = None
+        self._plan, self._conditions = plan, conditions
+        self._shows_progress = not eager and progress
+        self._recorded: tuple[int, int] | None = None
         self._value_function = LazyValueFunction(conditions.task)
         with precision(conditions.dtype):
             self._inputs = inputs_for(
@@ -81,13 +78,13 @@ class Run:
                 if eager
                 else program_for(plan.method, self._inputs, retrace)
             )
-            self._stepper = self._new_stepper()
+            self._stepper = self._new_stepper(conditions.budget)
             if isinstance(self.program, CompiledProgram):
                 self._warm_up(self.program)
 
-    def _new_stepper(self) -> Stepper:
+    def _new_stepper(self, budget: Budget) -> Stepper:
         max_calls = self._conditions.budget.max_calls
-        return Stepper(self.program, self._inputs, self._plan.seed, max_calls)
+        return Stepper(self.program, self._inputs, self._plan.seed, max_calls, budget)
 
     def _warm_up(self, program: CompiledProgram) -> None:
         """Compile and, because a first execution is slow too, take one step and forget it."""
@@ -96,7 +93,7 @@ class Run:
         require_memory(program.state_bytes, what, advice, on_device=True)
         if not program.has_run:
             require_memory(program.peak_bytes, what, advice, on_device=True)
-            self._new_stepper().advance(Budget(max_iterations=1))
+            self._new_stepper(Budget()).advance(Budget(max_iterations=1))
             program.has_run = True
 
     @property
@@ -143,36 +140,39 @@ class Run:
     def step(self, count: int = 1) -> "Run":
         """Do `count` more iterations, or fewer if the budget ends."""
         count = convert("count", count, integer(0, 10**18))
-        with self._watched(self._until(self.iterations + count)) as advance:
+        end = self._conditions.budget._replace(max_iterations=max(1, self.iterations + count))
+        with self._watched(end) as advance:
             advance(self.iterations + count)
         return self
 
     def metrics(self) -> Row:
         """Evaluate the current iterates, off the clock. The row also joins `curve`."""
-        if self._recorded is not self._stepper.position:
-            columns = {"time": self.time, "backend": self.program.backend}
-            self._recorder.record(self.report(), self.iterations, **columns)
-            self._recorded = self._stepper.position
+        self._record()
+        self._recorder.complete()
         return dict(self._recorder.rows[-1])
 
     def finish(self) -> Result:
-        """Go on to the end of the budget, evaluating where `benchopt run` would."""
-        if self._conditions.budget == Budget():
+        """Go on to the end of the budget, evaluating on the way."""
+        budget = self._conditions.budget
+        if budget == Budget():
             raise InputError("this run has no budget; give max_calls, max_time or max_iterations.")
-        with self._watched(self._conditions.budget) as advance:
-            self.metrics()
-            while self._recorder.stop_reason is None:
-                advance(next_evaluation(self.iterations, self._plan.eval_freq))
-                self.metrics()
-        return self._recorder.result(self._plan.name)
+        with self._watched(budget) as advance:
+            self._record()
+            while (self.stop_reason or self._recorder.stop_reason) is None:
+                advance(budget.next_evaluation(self.iterations, self._plan.eval_freq))
+                self._record()
+        return self._recorder.result(self._plan.name, self.stop_reason)
+
+    def _record(self) -> None:
+        if self._recorded != (self.iterations, self.oracle_calls):
+            columns = {"time": self.time, "backend": self.program.backend}
+            self._recorder.record(self.report(), self.iterations, **columns)
+            self._recorded = self.iterations, self.oracle_calls
 
     def advance(self, limit: Budget, after_chunk: Callable[[], None] | None = None) -> None:
         """Go on until one of these totals is reached."""
         with precision(self._conditions.dtype):
             self._stepper.advance(limit, after_chunk)
-
-    def advance_to_next_evaluation(self) -> None:
-        self.advance(self._until(next_evaluation(self.iterations, self._plan.eval_freq)))
 
     def report(self) -> dict[str, Any]:
         """The iterates and counters, as benchopt's `get_result`. A step may reuse their memory."""
@@ -192,35 +192,36 @@ class Run:
     def iterates_by_setting(self) -> list[tuple[PyTree, PyTree]]:
         """(z, x) for each setting of a batch that has advanced."""
         widths = [len(number) for number in jax.tree.leaves(self._inputs.hp) if number.ndim]
-        if not widths:
-            return [self._iterates()]
+        if not widths or self._stepper.position.memory is None:
+            return [self._iterates()] * max(widths, default=1)
         with precision(self._conditions.dtype):
             stacked = on_host(jax.vmap(self._plan.method.iterates)(self._state()))
         return [jax.tree.map(itemgetter(index), stacked) for index in range(widths[0])]
 
+    @property
+    def stop_reason(self) -> str | None:
+        """The limit of the budget that allows no further iteration, if any."""
+        return self._stepper.stop_reason
+
     def __repr__(self) -> str:
-        return f"<Run of {self._plan.name} after {describe_cost(self._cost())}>"
+        return f"<Run of {self._plan.name} after {describe_cost(self._stepper.cost)}>"
 
     @cached_property
     def _recorder(self) -> Recorder:
         return self._conditions.recorder()
-
-    def _cost(self) -> Row:
-        return {"iterations": self.iterations, "oracle_calls": self.oracle_calls, "time": self.time}
-
-    def _until(self, iteration: int) -> Budget:
-        budget = self._conditions.budget
-        return budget._replace(max_iterations=min(iteration, budget.max_iterations))
 
     @contextmanager
     def _watched(self, end: Budget) -> Iterator[Callable[[int], None]]:
         """A function that advances to an iteration, with a bar towards `end`, safe from Ctrl-C."""
         with progress_bar(self._plan.method.name, self._shows_progress) as show:
 
+            def after_chunk() -> None:
+                show(end.progress(self._stepper.cost))
+
             def advance(iteration: int) -> None:
                 # Only compiled code gives its memory away while it runs.
                 with nullcontext() if self.program.loop.is_eager else interrupts.deferred():
-                    self.advance(self._until(iteration), lambda: show(end.progress(self._cost())))
+                    self.advance(Budget(max_iterations=iteration), after_chunk)
 
             yield advance
 
@@ -228,9 +229,12 @@ class Run:
         """Before the first step, `init` runs apart, so that a look changes no count or time."""
         stepper = self._stepper
         if stepper.position.memory is None:
-            stepper = stepper if self.program.loop.is_eager else self._new_stepper()
             with precision(self._conditions.dtype):
-                stepper.advance(Budget(max_iterations=0))
+                if self.program.loop.is_eager:
+                    stepper.advance(Budget(max_iterations=0))
+                if stepper.position.memory is None:
+                    stepper = self._new_stepper(Budget())
+                    stepper.advance(Budget(max_iterations=0))
         assert stepper.position.memory is not None
         return stepper.position.memory.state
 

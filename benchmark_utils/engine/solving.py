@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmark_utils.engine.own_loop import OwnLoop
-from benchmark_utils.engine.progress import progress_bar
+from benchmark_utils.engine.progress import Progress, progress_bar
 from benchmark_utils.engine.recording import Result
 from benchmark_utils.engine.run import Conditions, Run
 from benchmark_utils.parameters import InputError
@@ -32,7 +32,7 @@ def skip_reason(solver: Any, conditions: Conditions) -> str | None:
 
 
 def start(
-    solver: Any, conditions: Conditions, batch: dict[str, np.ndarray] | None = None, **options: bool
+    solver: Any, conditions: Conditions, batch: dict[str, np.ndarray] | None = None, **options: Any
 ) -> Run:
     """A compiled run before its first iteration. `options` are those of `Run`.
 
@@ -46,14 +46,23 @@ def start(
 
 
 def solve(
-    solver: Any, conditions: Conditions, *, retrace: bool = False, progress: bool = False
+    solver: Any, conditions: Conditions, *, retrace: bool = False, progress: Progress = False
 ) -> Result:
+    if not uses_engine(solver):
+        _require_applies(solver, conditions)
+        with precision(conditions.dtype):
+            solver.set_objective(problem=conditions.task.on_device(conditions.dtype)[0])
+            solver.warm_up()
+    return solve_prepared(solver, conditions, retrace, progress)
+
+
+def solve_prepared(
+    solver: Any, conditions: Conditions, retrace: bool = False, progress: Progress = False
+) -> Result:
+    """For a solver whose `set_objective` and `warm_up` were called, as benchopt does."""
     if uses_engine(solver):
         return start(solver, conditions, retrace=retrace, progress=progress).finish()
-    _require_applies(solver, conditions)
     with precision(conditions.dtype), progress_bar(solver.name, progress) as show:
-        solver.set_objective(problem=conditions.task.on_device(conditions.dtype)[0])
-        solver.warm_up()
         return OwnLoop(solver, conditions, show).finish()
 
 

@@ -74,11 +74,18 @@ class FiniteSum:
 
     def pass_size(self) -> int:
         """Samples per block in a full pass; blocks are even, so that little is masked."""
-        entries = sum(leaf.size for leaf in jax.tree.leaves(self.data))
-        size = self.block_size or max(64, CPU_BLOCK_ENTRIES * self.n_samples // entries)
+        size = self.block_size or self._samples_in(CPU_BLOCK_ENTRIES)
         if devices.on_accelerator():
             size *= ACCELERATOR_SPEEDUP
         return self.n_batches(self.n_batches(size))
+
+    def with_smaller_blocks(self) -> "FiniteSum":
+        return replace(self, block_size=self.block_size or self._samples_in(CPU_BLOCK_ENTRIES // 2))
+
+    def _samples_in(self, n_entries: int) -> int:
+        return max(
+            64, n_entries * self.n_samples // sum(a.size for a in jax.tree.leaves(self.data))
+        )
 
     def block(self, index: jax.Array | int, size: int) -> "Block":
         """Batch number `index` of the partition of the samples into runs of `size`."""
@@ -147,6 +154,13 @@ class Problem:
     outer_bounds: tuple[float, float] | None = static(default=None)
 
 
+def balanced(size: int, n_samples: int) -> int:
+    """The batch size to use: lowered, if the last batch would be under half of the others."""
+    if 0 < n_samples % size < size / 2:
+        return -(-n_samples // -(-n_samples // size))
+    return min(size, n_samples)
+
+
 def take(tree: PyTree, start: jax.Array | int, size: int, axis: int) -> PyTree:
     return jax.tree.map(
         lambda leaf: lax.dynamic_slice_in_dim(
@@ -172,6 +186,11 @@ def unflatten(vector: np.ndarray, like: PyTree) -> PyTree:
 def is_key(array: Any) -> bool:
     """Whether it holds keys of `jax.random`, which NumPy cannot."""
     return hasattr(array, "dtype") and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def as_numpy(array: Any) -> np.ndarray:
+    """Keys of `jax.random` become their bits."""
+    return np.asarray(jax.random.key_data(array) if is_key(array) else array)
 
 
 def n_entries(tree: PyTree) -> int:

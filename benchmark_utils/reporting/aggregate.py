@@ -1,21 +1,20 @@
 """From runs to a comparison per problem: each solver at its best setting, over its seeds."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmark_utils.ranking import best_of
+from benchmark_utils.ranking import best_of, steadiest
 from benchmark_utils.reporting import curves
-from benchmark_utils.reporting.names import Name, problem_titles
-from benchmark_utils.reporting.runs import RecordedRun, newest
+from benchmark_utils.reporting.names import Name, ProblemKey, problem_titles
+from benchmark_utils.reporting.peer import NO_METRIC
+from benchmark_utils.reporting.pooling import PooledRuns, grouped, pools
+from benchmark_utils.reporting.runs import RecordedRun
 from benchmark_utils.reporting.styles import Style, styles_of
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 N_LEADERS = 7
 # The default target leaves this share of the way from the start to the best final value.
 TOLERANCE, EXACT_TOLERANCE = 1e-2, 1e-6
@@ -24,11 +23,13 @@ TOLERANCE, EXACT_TOLERANCE = 1e-2, 1e-6
 class Score(NamedTuple):
     """A setting's median value: at the budget if `is_final`, else where a tuning dropped it."""
 
-    problem: tuple[str, str]
+    problem: ProblemKey
     setting: Name
     value: float
     is_final: bool
     is_best: bool
+    has_no_value: bool = False
+    solver_digest: str = ""
 
 
 @dataclass(eq=False)
@@ -43,11 +44,21 @@ class Entry:
 
     @property
     def setting(self) -> Name:
-        return Name.parse(self.runs[0].setting)
+        return self.runs[0].setting
 
     @cached_property
     def value(self) -> float:
         return float(np.median(self.finals("value")))
+
+    @property
+    def is_cut(self) -> bool:
+        return self.runs[0].cut_by is not None
+
+    @property
+    def has_no_value(self) -> bool:
+        """Its median is unknown, for values that could not be computed and not for divergence."""
+        n_diverged = sum(run.diverged for run in self.runs)
+        return self.value == np.inf and 2 * n_diverged < len(self.runs)
 
     def finals(self, metric: str) -> np.ndarray:
         return np.array([curves.final(run, metric) for run in self.runs])
@@ -58,12 +69,21 @@ class Entry:
 
 @dataclass(eq=False)
 class Comparison:
-    """`settings` has every entry, and `styles` its look, by solver."""
+    """`styles` has each solver's look. `apart` has the titles of the dataset's other tables."""
 
-    key: tuple[str, str]
+    key: ProblemKey
     title: str
-    settings: dict[str, list[Entry]]
+    pool: PooledRuns
     styles: dict[str, Style]
+    apart: list[str] = field(default_factory=list)
+
+    @cached_property
+    def settings(self) -> dict[str, list[Entry]]:
+        """Every entry, by solver. Cut runs stand in only for a solver that has no other."""
+        complete = {run.solver for run in self.pool.complete}
+        runs = self.pool.complete + [run for run in self.pool.cut if run.solver not in complete]
+        entries = map(Entry, grouped(runs, lambda run: str(run.setting)).values())
+        return grouped(entries, lambda entry: entry.solver)
 
     @cached_property
     def runs(self) -> list[RecordedRun]:
@@ -71,39 +91,39 @@ class Comparison:
 
     @property
     def objective(self) -> Name:
-        return Name.parse(self.key[1])
+        return Name.parse(self.key.objective)
 
     @cached_property
     def start(self) -> float:
-        return float(np.median([run.columns["value"][0] for run in self.runs]))
+        firsts = [first for run in self.runs if not np.isnan(first := run.columns["value"][0])]
+        return float(np.median(firsts)) if firsts else np.nan
 
-    @cached_property
-    def lowest(self) -> float:
-        """Of any ranked run at any point, so the same for every figure."""
-        values = (run.columns["value"] for entry in self.ranking for run in entry.runs)
-        return float(min(map(np.nanmin, values), default=self.start))
-
-    @cached_property
+    @property
     def ranked_by(self) -> str:
         """The metric that `value` repeats."""
-        first = self.runs[0].columns
-        names = ("suboptimality", "value_func", "validation_loss")
-        return next((n for n in names if n in first and first[n][0] == first["value"][0]), "value")
+        return self.key.metric
 
     @cached_property
     def _best(self) -> list[Entry]:
-        return [self._best_of(entries) for entries in self.settings.values()]
+        def is_stable(entry: Entry) -> bool:
+            return bool(np.isfinite(entry.finals("value")).all())
+
+        return [self._best_of(steadiest(some, is_stable)) for some in self.settings.values()]
+
+    @cached_property
+    def cut(self) -> list[Entry]:
+        return [entry for entry in self._best if entry.is_cut and entry not in self.unranked]
 
     @cached_property
     def unranked(self) -> list[Entry]:
         """A loss at a z that was itself fitted to it says nothing of h(x)."""
-        if not self.runs or self.ranked_by != "validation_loss":
-            return []
-        return [entry for entry in self._best if entry.runs[0].z_descends_f]
+        if self.ranked_by == "validation_loss":
+            return [entry for entry in self._best if entry.runs[0].z_descends_f]
+        return self._best if self.ranked_by == NO_METRIC else []
 
     @cached_property
     def ranking(self) -> list[Entry]:
-        ranking, rest = [], [entry for entry in self._best if entry not in self.unranked]
+        ranking, rest = [], [one for one in self._best if one not in self.unranked + self.cut]
         while rest:
             ranking.append(self._best_of(rest))
             rest.remove(ranking[-1])
@@ -125,7 +145,8 @@ class Comparison:
 
     def entries(self, metric: str = "") -> list[Entry]:
         """Each solver's best entry, if `metric` is fair to compare it by."""
-        return self.ranking + ([] if metric in ("value", "validation_loss") else self.unranked)
+        fitted = [] if metric in ("value", "validation_loss") else self.unranked
+        return self.ranking + self.cut + fitted
 
     def leaders(self, entries: list[Entry]) -> list[Entry]:
         """Few enough to tell apart: the first ones, and always the user's own solvers."""
@@ -145,9 +166,12 @@ class Comparison:
 
     def scores(self) -> list[Score]:
         return [
-            Score(self.key, entry.setting, entry.value, True, entry in self._best)
+            Score(
+                self.key, entry.setting, entry.value, True, entry in self._best, entry.has_no_value
+            )
             for entries in self.settings.values()
             for entry in entries
+            if not entry.is_cut
         ]
 
     def _best_of(self, entries: Sequence[Entry]) -> Entry:
@@ -177,23 +201,33 @@ class Comparison:
         )
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
-
-
-def compare(
-    runs: list[RecordedRun], other_problems: Iterable[tuple[str, str]] = ()
-) -> list[Comparison]:
-    """`other_problems` have no run, and get an empty comparison."""
-    problems = grouped(newest(runs), lambda run: run.problem)
-    keys = sorted({*problems, *other_problems})
-    comparisons, styles = [], styles_of(runs)
-    for key, title in zip(keys, problem_titles(keys), strict=True):
-        entries = map(Entry, grouped(problems.get(key, []), lambda run: run.setting).values())
-        comparisons.append(
-            Comparison(key, title, grouped(entries, lambda entry: entry.solver), styles)
+def compare(runs: list[RecordedRun], tuned: Iterable[ProblemKey] = ()) -> list[Comparison]:
+    """A `tuned` problem that has no run gets an empty comparison."""
+    found = pools(runs)
+    found |= {
+        key: PooledRuns([], [], [])
+        for key in tuned
+        if not any(fits(key, k, found[k]) for k in found)
+    }
+    keys, styles = sorted(found), styles_of(runs)
+    titles = dict(zip(keys, problem_titles(keys), strict=True))
+    return [
+        Comparison(
+            key,
+            titles[key],
+            found[key],
+            styles,
+            [titles[other] for other in keys if other != key and other.dataset == key.dataset],
         )
-    return comparisons
+        for key in keys
+    ]
+
+
+def fits(tuned: ProblemKey, problem: ProblemKey, pool: PooledRuns) -> bool:
+    """Whether a tuning was on this problem. A record of format 1 goes with runs of format 1."""
+    budgets = (Name.parse(key.objective).without("max_runs", "timeout") for key in (tuned, problem))
+    if tuned.dataset != problem.dataset or next(budgets) != next(budgets):
+        return False
+    if tuned.metric or tuned == problem:
+        return (tuned.metric, tuned.data) == (problem.metric, problem.data)
+    return any("format" not in run.details for runs in pool for run in runs)

@@ -33,8 +33,16 @@ def worst(metric: str) -> float:
 
 
 def final(run: RecordedRun, metric: str) -> float:
-    """A diverged run has the worst value of every metric."""
-    return worst(metric) if run.diverged else run.last(metric)
+    """A diverged run has the worst of every metric, and a value that is unknown counts as that."""
+    is_lost = run.diverged or (metric == "value" and run.value_failure)
+    return worst(metric) if is_lost else run.last(metric)
+
+
+def measured(run: RecordedRun, metric: str) -> np.ndarray:
+    """The rows that have this metric, which may be too costly for some, and the last."""
+    is_measured = ~np.isnan(run.columns[metric])
+    is_measured[-1] = True
+    return is_measured
 
 
 def values_at(run: RecordedRun, metric: str, cost: str, where: np.ndarray) -> np.ndarray:
@@ -58,7 +66,8 @@ def curve(runs: list[RecordedRun], metric: str, cost: str) -> Curve | None:
     runs = [run for run in runs if has(run, metric) and has(run, cost)]
     if not runs:
         return None
-    costs = max(runs, key=lambda run: run.last(cost)).columns[cost]
+    longest = max(runs, key=lambda run: run.last(cost))
+    costs = longest.columns[cost][measured(longest, metric)]
     return Curve(costs, *quartiles(np.array([values_at(run, metric, cost, costs) for run in runs])))
 
 
@@ -67,6 +76,7 @@ def cost_to_reach(runs: list[RecordedRun], target: float, cost: str) -> float:
     costs = []
     for run in runs:
         if has(run, cost):
-            stays = np.minimum.accumulate(run.columns["value"][::-1] <= target)[::-1]
-            costs.append(run.columns[cost][stays.argmax()] if stays[-1] else np.inf)
+            rows = measured(run, "value")
+            stays = np.minimum.accumulate(run.columns["value"][rows][::-1] <= target)[::-1]
+            costs.append(run.columns[cost][rows][stays.argmax()] if stays[-1] else np.inf)
     return float(np.median(costs)) if costs else np.nan

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from scipy.special import expit
 
+from benchmark_utils.ranking import WITH_ADAM
 from benchmark_utils.reporting.aggregate import Comparison, Entry
 from benchmark_utils.reporting.curves import COSTS
 from benchmark_utils.reporting.drawing import COLUMN_WIDTH, PAGE_WIDTH, laid_out, literal
@@ -104,8 +105,11 @@ def _marked(n_points: int, place: int) -> list[int]:
 
 
 def _label(entry: Entry) -> str:
-    name = entry.solver if len(entry.solver) <= MAX_LABEL else f"{entry.solver[: MAX_LABEL - 1]}…"
+    base = entry.solver.removesuffix(WITH_ADAM)
+    name = base if len(base) <= MAX_LABEL else f"{base[: MAX_LABEL - 1]}…"
+    name += entry.solver.removeprefix(base)
     n_diverged = sum(run.diverged for run in entry.runs)
+    name += " (cut)" * entry.is_cut
     return literal(name) + (f" ({n_diverged}/{len(entry.runs)} div.)" if n_diverged else "")
 
 

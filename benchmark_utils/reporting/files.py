@@ -1,6 +1,7 @@
 """Read result files and tuning records."""
 
 import json
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ import pyarrow.parquet
 
 from benchmark_utils.bridge.internals import unpack
 from benchmark_utils.parameters import InputError
+from benchmark_utils.ranking import method_name
 from benchmark_utils.reporting.aggregate import Score
-from benchmark_utils.reporting.names import Name, problem_key
-from benchmark_utils.reporting.runs import REQUIRED, RecordedRun, is_needed, runs_in
+from benchmark_utils.reporting.names import Name, ProblemKey
+from benchmark_utils.reporting.runs import DIGESTS, REQUIRED, RecordedRun, is_needed, runs_in
 from benchmark_utils.text import from_csv_cell
 from benchmark_utils.tuning.outputs import RECORD_FORMAT
 
@@ -29,6 +31,8 @@ def read(file: Path) -> tuple[list[RecordedRun], list[Score]]:
     """The runs of a result file, or the scores of a tuning record."""
     try:
         frame = _read_table(file)
+        if "dataset_name" not in frame:  # As benchopt once called it.
+            frame = frame.rename(columns={"data_name": "dataset_name"})
         is_record = "setting" in frame and "format" in frame
         missing = [
             name for name in (RECORD_COLUMNS if is_record else REQUIRED) if name not in frame
@@ -47,7 +51,10 @@ def read(file: Path) -> tuple[list[RecordedRun], list[Score]]:
 
 def _read_table(file: Path) -> pd.DataFrame:
     if file.suffix.lower() == ".csv":
-        return pd.read_csv(file, encoding="utf-8-sig", keep_default_na=False, na_values=[""])
+        texts = dict.fromkeys(DIGESTS, str)  # A digest may look like a number.
+        return pd.read_csv(
+            file, encoding="utf-8-sig", keep_default_na=False, na_values=[""], dtype=texts
+        )
     if file.suffix.lower() != ".parquet":
         raise ValueError("its name must end in .parquet or .csv")
     # The final iterates of a large grid would fill the memory.
@@ -64,9 +71,16 @@ def _scores(record: pd.DataFrame) -> list[Score]:
 def _score(row: dict[Any, Any]) -> Score:
     dataset, objective, solver = (from_csv_cell(str(row[name])) for name in RECORD_COLUMNS[1:4])
     parameters = {name: str(value) for name, value in json.loads(str(row["setting"])).items()}
-    problem, status = problem_key(dataset, objective), row["status"]
-    value = float(row.get("score", ""))
-    return Score(problem, Name(solver, parameters), value, status != "dropped", status == "best")
+    metric, data, code = (
+        row[name] if isinstance(row.get(name), str) else ""
+        for name in ("ranked_by", "data_digest", "solver_digest")
+    )
+    problem = ProblemKey(dataset, str(Name.parse(objective).without("exact")), metric, data)
+    setting, status = Name(method_name(solver, parameters), parameters), row["status"]
+    value = math.inf if status == "no value" else float(row.get("score", ""))
+    return Score(
+        problem, setting, value, status != "dropped", status == "best", status == "no value", code
+    )
 
 
 def final_results(run: RecordedRun) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def tabular(text: pd.DataFrame, caption: str) -> str:
 
     def header(title: str) -> str:
         """On two lines, so that the table fits a page."""
-        parts = re.split(r" (?=to target|\(%\)|loss)", title, maxsplit=1)
+        parts = re.split(r" (?=to target|\(%\)|loss$|after)", title, maxsplit=1)
         return r"\shortstack[r]{" + r"\\".join(cell(part, True) for part in parts) + "}"
 
     rows = [

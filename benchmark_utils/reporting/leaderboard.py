@@ -1,4 +1,4 @@
-"""The table of a comparison: as numbers, as text to read, and its caveats."""
+"""The table of a comparison: as numbers, and as text to read."""
 
 import math
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from matplotlib.ticker import EngFormatter
 
 from benchmark_utils.reporting import curves
 from benchmark_utils.reporting.aggregate import Comparison, Entry
+from benchmark_utils.reporting.peer import NO_METRIC
 from benchmark_utils.reporting.views import LABELS
 
 
@@ -30,14 +31,14 @@ def table(comparison: Comparison, target: float) -> pd.DataFrame:
     return found.drop(
         columns=[
             n
-            for n in ("test_error", "detection_auc")
+            for n in ("test_error", "refit_test_error", "detection_auc")
             if not any(curves.has(run, n) for run in comparison.runs)
         ]
     )
 
 
 def _row(comparison: Comparison, entry: Entry, target: float) -> dict[str, Any]:
-    is_ranked = entry in comparison.ranking
+    is_ranked = entry in comparison.ranking and not entry.has_no_value
 
     def cost(name: str, machine: str | None = None) -> float:
         return curves.cost_to_reach(entry.on(machine), target, name) if is_ranked else math.nan
@@ -47,20 +48,21 @@ def _row(comparison: Comparison, entry: Entry, target: float) -> dict[str, Any]:
 
     low, _, high = curves.quartiles(entry.finals("value"))
     suffixes = machine_suffixes(comparison)
+    status = _status(comparison, entry)
+    values = {"value": entry.value, "value_low": low, "value_high": high}
     return {
-        "rank": comparison.ranking.index(entry) + 1
-        if is_ranked and entry.value < math.inf
-        else None,
+        "rank": comparison.ranking.index(entry) + 1 if status == "ranked" else None,
         "solver": entry.solver,
-        "value": entry.value,
-        "value_low": low,
-        "value_high": high,
+        **(dict.fromkeys(values, math.nan) if entry.has_no_value else values),
+        "status": status,
         "test_error": np.median(entry.finals("test_error")),
+        "refit_test_error": np.median(entry.finals("refit_test_error")),
         "detection_auc": np.median(entry.finals("detection_auc")),
         "target": target,
         "calls_to_target": cost("oracle_calls"),
         **{f"seconds_to_target_{suffixes[m]}".rstrip("_"): cost("time", m) for m in suffixes},
         "diverged_seeds": sum(run.diverged for run in entry.runs),
+        "seeds_without_value": sum(bool(run.value_failure) for run in entry.runs),
         "seeds": len(entry.runs),
         "oracle_calls": median_last("oracle_calls"),
         "state_bytes": median_last("state_bytes"),
@@ -69,33 +71,10 @@ def _row(comparison: Comparison, entry: Entry, target: float) -> dict[str, Any]:
     }
 
 
-def notes(comparison: Comparison) -> list[str]:
-    """What a reader must know before trusting the table."""
-
-    def listed(solvers: list[str]) -> str:
-        names = dict.fromkeys(solvers)
-        return "all solvers" if len(names) == len(comparison.settings) > 2 else ", ".join(names)
-
-    entries = comparison.entries()
-    runs = [run for entry in entries for run in entry.runs]
-    remarks = {
-        "Not ranked, because their z is itself fitted to the validation loss, which then says "
-        "nothing of h(x)": [entry.solver for entry in comparison.unranked],
-        "One seed only, so no spread": [entry.solver for entry in entries if len(entry.runs) == 1],
-        "Diverged at every setting": [e.solver for e in entries if e.value == math.inf],
-        "Stopped by benchopt's timeout, before the budget": [
-            run.solver for run in runs if run.details.get("stop_reason") == "timeout"
-        ],
-        "No count of oracle calls, so absent from that axis": [
-            run.solver for run in runs if not curves.has(run, "oracle_calls")
-        ],
-    }
-    found = [f"{remark}: {listed(solvers)}." for remark, solvers in remarks.items() if solvers]
-    if len(comparison.machines) > 1:
-        found.append("Times come from several machines, and each has its own figure and column.")
-        if comparison.objective.parameters.get("max_time", "None") != "None":
-            found.append("The budget is in seconds, so the final values favour the faster machine.")
-    return found
+def _status(comparison: Comparison, entry: Entry) -> str:
+    if entry in comparison.unranked or entry.is_cut:
+        return "cut" if entry.is_cut else "not comparable"
+    return "no value" if entry.has_no_value else "ranked" if entry.value < math.inf else "diverged"
 
 
 def readable(comparison: Comparison, numbers: pd.DataFrame) -> pd.DataFrame:
@@ -114,14 +93,22 @@ def readable(comparison: Comparison, numbers: pd.DataFrame) -> pd.DataFrame:
     is_gap = comparison.ranked_by == "suboptimality"
     value = partial(_number, digits=2 if is_gap else 5)
     spread = (numbers.value_high - numbers.value_low).where(numbers.seeds > 1)
+    label = LABELS.get(comparison.ranked_by, "Value")
     columns = {
         "Rank": shown(numbers["rank"], "{:.0f}".format),
         "Solver": numbers.solver,
-        LABELS.get(comparison.ranked_by, "Value"): shown(numbers.value, value),
+        label: shown(numbers.value, value),
         "Spread": shown(spread, partial(_number, digits=1), "\N{EN DASH}"),
     }
-    if "test_error" in numbers:
-        columns["Test error (%)"] = shown(100 * numbers.test_error, "{:.1f}".format)
+    columns["Rank"] = columns["Rank"].mask(numbers.status == "cut", "cut")
+    if comparison.ranked_by != NO_METRIC:
+        columns[label] = columns[label].mask(numbers.status == "no value", "not computed")
+    # At the z that follows from x, where that is known: a solver may fit its own to f.
+    for name in ("test_error", "refit_test_error"):
+        if name in numbers and (
+            name == "test_error" or numbers[name][numbers.value.notna()].notna().all()
+        ):
+            columns["Test error (%)"] = shown(100 * numbers[name], "{:.1f}".format)
     columns["Calls to target"] = shown(numbers.calls_to_target, "{:.1e}".format, "never")
     for name in numbers.filter(like="seconds_to_target").columns:
         machine = name.removeprefix("seconds_to_target").replace("_", " on ")

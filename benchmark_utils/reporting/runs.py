@@ -1,5 +1,6 @@
-"""Cut benchopt's rows into whole runs."""
+"""Cut benchopt's rows into whole runs, and say what each one is and how it ended."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmark_utils.reporting.names import Name, problem_key
+from benchmark_utils.bridge.layout import RESULT_FORMAT
+from benchmark_utils.ranking import method_name
+from benchmark_utils.reporting import peer
+from benchmark_utils.reporting.names import Name, ProblemKey
 
 PREFIX = "objective_"
 REQUIRED = (
@@ -20,31 +24,47 @@ REQUIRED = (
     "objective_value",
 )
 HARDWARE = ("system-processor", "system-cpus", "system-ram (GB)", "device", "parallel")
-# A column's value may differ between the runs of a file, but not within one.
+DIGESTS = ("data_digest", "solver_digest", "program_digest")
+# They tell the runs of a file apart.
+IDENTITY = (*REQUIRED[:4], "base_seed", "run_date", "limits", *DIGESTS)
+# A run has these from its last row.
 DESCRIBING = (
-    *REQUIRED[:4],
-    "base_seed",
-    "run_date",
+    *IDENTITY,
+    "format",
+    "ranked_by",
     "sampling_strategy",
     "stop_reason",
+    "value_failure",
     "version-jax",
     "family",
     "backend",
     *HARDWARE,
 )
+BUDGETS = {"max_calls": "oracle_calls", "max_time": "time"}
+# In format 1, a run ends just past its budget. This little is nearer than its previous point.
+OVERSHOOT = 1.01
+# In format 1, the Objective's name does not tell this default from a choice.
+DEFAULT_TIME = "10.0"
 
 
 class RecordedRun(NamedTuple):
-    """`columns` has "time" and each metric without its prefix. `last_row` locates its iterates."""
+    """`recorded` has "time" and each metric without its prefix, and `columns` those in budget.
 
-    problem: tuple[str, str]
-    solver: str
-    setting: str
+    `details` has the describing columns that are not missing. `last_row` locates the iterates.
+    """
+
+    problem: ProblemKey
+    setting: Name
     seed: tuple[str, ...]
     machine: str
     columns: dict[str, np.ndarray]
+    recorded: dict[str, np.ndarray]
     details: dict[str, Any]
     last_row: tuple[Path | None, int]
+
+    @property
+    def solver(self) -> str:
+        return self.setting.base
 
     def last(self, column: str) -> float:
         return float(self.columns[column][-1]) if column in self.columns else np.nan
@@ -54,16 +74,49 @@ class RecordedRun(NamedTuple):
         return self.last("diverged") == 1
 
     @property
+    def value_failure(self) -> str | None:
+        """Why its final value could not be computed, if so."""
+        if self.diverged or math.isfinite(self.last("value")):
+            return None
+        return str(self.details.get("value_failure", "its file gives no cause"))
+
+    @property
     def z_descends_f(self) -> bool:
         return self.last("z_descends_f") == 1
 
+    @property
+    def progress(self) -> float:
+        """The part of the Objective's budget that it used."""
+        return float(_spent(self.problem, self.columns)[-1])
+
+    @property
+    def is_trimmed(self) -> bool:
+        return len(self.columns["value"]) < len(self.recorded["value"])
+
+    @property
+    def cut_by(self) -> str | None:
+        """What kept it from getting the budget of its problem, and no more."""
+        reason, budget = self.details.get("stop_reason"), Name.parse(self.problem.objective)
+        if self.progress > OVERSHOOT:
+            return "a first iterate past the budget"
+        if self.diverged or self.is_trimmed or self.progress >= 1:
+            return None
+        if budget.number("max_calls") < math.inf and math.isnan(self.last("oracle_calls")):
+            return None if budget.number("max_time") < math.inf else "a lack of oracle counts"
+        if reason == "max_time" and not self.details["states_time"]:
+            return "the default max_time" if budget.number("max_calls") < math.inf else None
+        is_limit = reason in ("max_runs", "timeout", "max_iterations")
+        return reason if is_limit and reason not in budget.parameters else None
+
 
 def is_needed(column: str) -> bool:
-    return column in REQUIRED or column in DESCRIBING or column.startswith(PREFIX)
+    return column in (*REQUIRED, *DESCRIBING, "data_name") or column.startswith(PREFIX)
 
 
 def runs_in(frame: pd.DataFrame, file: Path | None = None) -> Iterator[RecordedRun]:
-    identity = [frame[name] for name in (*REQUIRED[:4], "base_seed", "run_date") if name in frame]
+    if "format" in frame and (version := pd.to_numeric(frame["format"]).max()) > RESULT_FORMAT:
+        raise ValueError(f"its format {version:g} needs a later release of bilevel-bench")
+    identity = [frame[name] for name in IDENTITY if name in frame]
     run_number = frame.groupby(identity, sort=False, dropna=False).ngroup().to_numpy()
     # An entry that a config lists twice gives the same rows twice.
     is_repeat = pd.DataFrame({"run": run_number, "stop": frame["stop_val"].to_numpy()}).duplicated()
@@ -77,36 +130,75 @@ def runs_in(frame: pd.DataFrame, file: Path | None = None) -> Iterator[RecordedR
     last_rows: list[Any] = frame.filter(DESCRIBING).iloc[order[ends - 1]].to_dict("records")
     for first, end, details in zip([0, *ends], ends, last_rows, strict=False):
         columns = {name: array[first:end] for name, array in arrays.items()}
-        stop_values = columns.pop("stop_val")
-        if details.get("sampling_strategy", "Iteration") == "Iteration":
-            columns["iterations"] = stop_values
-        solver = Name.parse(str(details["solver_name"]))
-        seed = details.get("base_seed"), details["idx_rep"], solver.parameters.get("random_state")
-        yield RecordedRun(
-            problem_key(str(details["dataset_name"]), str(details["objective_name"])),
-            solver.base,
-            str(solver.without("random_state")),
-            tuple(map(str, seed)),
-            _machine(details),
-            columns,
-            details,
-            (file, int(order[end - 1])),
-        )
+        details = {name: cell for name, cell in details.items() if pd.notna(cell) and cell != ""}
+        yield _run(columns, details, (file, int(order[end - 1])))
 
 
-def newest(runs: list[RecordedRun]) -> list[RecordedRun]:
-    """One whole run per setting and seed: a rerun is not another seed."""
-    by_date = sorted(runs, key=lambda run: str(run.details.get("run_date", "")))
-    return list({(run.problem, run.setting, run.seed): run for run in by_date}.values())
+def _run(
+    columns: dict[str, np.ndarray], details: dict[str, Any], last_row: tuple[Path | None, int]
+) -> RecordedRun:
+    dataset, objective, solver = (str(details.get(name, "")) for name in REQUIRED[:3])
+    name, stop_values = Name.parse(solver), columns.pop("stop_val")
+    if details.get("sampling_strategy", "Iteration") == "Iteration":
+        columns["iterations"] = stop_values
+    if peer.is_from_peer(columns):
+        columns, details["ranked_by"] = peer.translated(columns, name)
+        details["is_from_peer"] = True
+    elif "format" not in details:
+        details = _format_1(columns, details, Name.parse(objective)) | details
+    budget = Name.parse(objective).without("exact")  # That only adds metrics.
+    details.setdefault("states_time", budget.number("max_time") < math.inf)
+    limits = Name.parse(f"[{details.get('limits', '')}]")
+    if details.get("stop_reason") in limits.parameters:
+        budget = budget.with_parameters(limits)
+    problem = ProblemKey(dataset, str(budget), details["ranked_by"], details.get("data_digest", ""))
+    n_within = max(1, int(np.sum(_spent(problem, columns) <= OVERSHOOT)))
+    seed = details.get("base_seed"), details.get("idx_rep"), name.parameters.get("random_state")
+    return RecordedRun(
+        problem,
+        Name(method_name(*name), name.without("random_state").parameters),
+        tuple(f"{part:.0f}" if isinstance(part, float) else str(part) for part in seed),
+        _machine(details),
+        {metric: column[:n_within] for metric, column in columns.items()},
+        columns,
+        details,
+        last_row,
+    )
+
+
+def _format_1(
+    columns: dict[str, np.ndarray], details: dict[str, Any], objective: Name
+) -> dict[str, Any]:
+    """The details that later formats record."""
+    is_finite, values = np.isfinite(columns["value"]), columns["value"]
+    metrics = (
+        name
+        for name in ("suboptimality", "value_func", "validation_loss")
+        if name in columns and np.array_equal(columns[name][is_finite], values[is_finite])
+        if is_finite.any() or name == "value_func"
+    )
+    time = objective.parameters.get("max_time", "None")
+    found = {"ranked_by": next(metrics, "value"), "states_time": time not in ("None", DEFAULT_TIME)}
+    has_budget = found["states_time"] or objective.number("max_calls") < math.inf
+    if details.get("stop_reason") == "max_runs" and not has_budget:
+        found["limits"] = f"max_runs={len(values) - 1}"
+    return found
+
+
+def _spent(problem: ProblemKey, columns: dict[str, np.ndarray]) -> np.ndarray:
+    budget = Name.parse(problem.objective)
+    parts = [
+        columns[cost] / budget.number(name) for name, cost in BUDGETS.items() if cost in columns
+    ]
+    return np.nan_to_num(parts).max(0)
 
 
 def _machine(details: dict[str, Any]) -> str:
-    known = {name: details[name] for name in HARDWARE if pd.notna(details.get(name))}
     parts = [
-        str(known.get("system-processor", "unknown processor")),
-        "system-cpus" in known and f"{known['system-cpus']:g} cores",
-        "system-ram (GB)" in known and f"{known['system-ram (GB)']:g} GB",
-        known.get("device", "cpu") != "cpu" and str(known["device"]),
-        known.get("parallel") and "shared by parallel runs",
+        str(details.get("system-processor", "unknown processor")),
+        "system-cpus" in details and f"{details['system-cpus']:g} cores",
+        "system-ram (GB)" in details and f"{details['system-ram (GB)']:g} GB",
+        details.get("device", "cpu") != "cpu" and str(details["device"]),
+        details.get("parallel") and "shared by parallel runs",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))

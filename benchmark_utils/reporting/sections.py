@@ -81,11 +81,9 @@ def _sensitivity(comparison: Comparison, tuned: list[Score]) -> Iterator[Panel]:
         return
     values = np.array([score.value for scores in grids.values() for score in scores])
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.ones(1)
-    metric, start = "value", float(np.quantile(finite, 0.8))
+    start = float(np.quantile(finite, 0.8))
     if comparison.runs and np.isfinite(comparison.start):
-        metric, start = comparison.ranked_by, comparison.start
-    # Without runs, a gap is known by the many decades that it spans.
-    is_gap = not comparison.runs and 0 <= finite.min() < 1e-3 * start
-    offset, label = (0.0, metric) if is_gap else views.value_scale(metric, start, finite.min())
+        start = comparison.start
+    label = views.LABELS.get(comparison.ranked_by, "value")
     caption = "Median final value over each grid; a cell shows its best setting"
-    yield Panel("sensitivity", caption, sensitivity.maps(grids, offset, start, label))
+    yield Panel("sensitivity", caption, sensitivity.maps(grids, start, label))

@@ -6,13 +6,15 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from benchmark_utils.reporting.aggregate import Score, grouped
+from benchmark_utils.reporting.aggregate import Score
 from benchmark_utils.reporting.drawing import PAGE_WIDTH, literal
 from benchmark_utils.reporting.names import differing
+from benchmark_utils.reporting.pooling import grouped
+from benchmark_utils.reporting.views import LOG_SPAN
 
 STEP_NAMES = ("step_size", "outer_ratio", "step_size_outer")
 N_COLUMNS, MAX_TICKS = 5, 4
@@ -34,6 +36,7 @@ MARKS = {
         "markeredgewidth": 0.3,
     },
     "diverged": {"marker": "x", "markersize": 3, "color": "#b00020", "markeredgewidth": 0.7},
+    "no value": {"marker": "+", "markersize": 3, "color": "#555555", "markeredgewidth": 0.7},
 }
 
 
@@ -45,14 +48,14 @@ def grids(scores: list[Score]) -> dict[str, list[Score]]:
     }
 
 
-def maps(by_solver: dict[str, list[Score]], offset: float, top: float, label: str) -> Figure:
-    """Colours run from the lowest value to `top`, less `offset`."""
-    gaps = np.array([score.value - offset for some in by_solver.values() for score in some])
-    low = min(gaps[gaps > 0], default=1.0)
-    low = low if math.isfinite(low) else 1.0
-    colours = ScalarMappable(
-        LogNorm(low, max(top - offset, 2 * low), clip=True), colormaps["viridis_r"]
-    )
+def maps(by_solver: dict[str, list[Score]], top: float, label: str) -> Figure:
+    """Colours run from the lowest value to `top`."""
+    values = np.array([score.value for some in by_solver.values() for score in some])
+    values = values[np.isfinite(values)]
+    low = min(values[values > 0] if (values >= 0).all() else values, default=1.0)
+    scale = LogNorm if top > LOG_SPAN * low > 0 else Normalize
+    norm = scale(low, top if top > low else low + abs(low) + 1, clip=True)
+    colours = ScalarMappable(norm, colormaps["viridis_r"])
     n_columns = min(N_COLUMNS, len(by_solver))
     n_rows = -(-len(by_solver) // n_columns)
     width, height = (
@@ -68,18 +71,24 @@ def maps(by_solver: dict[str, list[Score]], offset: float, top: float, label: st
         axes = figure.add_axes(
             (left / width, bottom / height, (panel - 0.57) / width, 0.8 / height)
         )
-        _draw(axes, scores, colours, offset)
+        _draw(axes, scores, colours)
         axes.set_title(literal(solver), pad=2)
     bar = figure.add_axes((0.2, 0.36 / height, 0.6, 0.08 / height))
     figure.colorbar(colours, bar, orientation="horizontal", label=literal(label)).minorticks_off()
     handles = [Line2D([], [], linestyle="", **mark) for mark in MARKS.values()]  # type: ignore[arg-type]
     figure.legend(
-        handles, list(MARKS), loc="lower center", bbox_to_anchor=(0.5, 0.44 / height), ncols=3
+        handles,
+        list(MARKS),
+        loc="lower center",
+        bbox_to_anchor=(0.5, 0.44 / height),
+        ncols=len(MARKS),
+        columnspacing=0.8,
+        handletextpad=0,
     )
     return figure
 
 
-def _draw(axes: Axes, scores: list[Score], colours: ScalarMappable, offset: float) -> None:
+def _draw(axes: Axes, scores: list[Score], colours: ScalarMappable) -> None:
     """A cell shows the best of the settings that it stands for."""
     varying = differing(score.setting for score in scores)
     names = sorted(varying, key=lambda name: (*STEP_NAMES, name).index(name))[:2]
@@ -97,11 +106,9 @@ def _draw(axes: Axes, scores: list[Score], colours: ScalarMappable, offset: floa
         )
         place = xs.index(x), ys.index(y)
         if score.value == math.inf:
-            marked["diverged"].append(place)
+            marked["no value" if score.has_no_value else "diverged"].append(place)
             continue
-        image[place[::-1]] = colours.to_rgba(
-            np.array(max(score.value - offset, colours.norm.vmin or 0))
-        )
+        image[place[::-1]] = colours.to_rgba(np.array(max(score.value, colours.norm.vmin or 0)))
         if score.is_best or not score.is_final:
             marked["best" if score.is_best else "dropped early"].append(place)
     axes.pcolorfast((-0.5, len(xs) - 0.5), (-0.5, len(ys) - 0.5), image)

@@ -18,6 +18,7 @@ from matplotlib.colors import to_hex
 from benchmark_utils.bridge.components import files_by_name, load_class
 from benchmark_utils.bridge.internals import ROOT
 from benchmark_utils.parameters import InputError
+from benchmark_utils.ranking import WITH_ADAM
 from benchmark_utils.reporting.names import Name
 from benchmark_utils.reporting.runs import RecordedRun
 
@@ -46,7 +47,12 @@ def styles_of(runs: list[RecordedRun]) -> dict[str, Style]:
     own = sorted({run.solver for run in runs} - known.keys())
     looks = zip(own, _colours(OWN_COLOURS, 0.45), cycle(OWN_MARKERS + MARKERS), strict=False)
     return known | {
-        name: Style(colour, marker, recorded.get(name) or _declared_family(files.get(name)), True)
+        name: Style(
+            colour,
+            marker,
+            recorded.get(name) or _declared_family(files.get(name.removesuffix(WITH_ADAM))),
+            True,
+        )
         for name, colour, marker in looks
     }
 

@@ -12,12 +12,14 @@ LABELS = {
     "suboptimality": "h(x) \N{MINUS SIGN} min h",
     "value_func": "h(x)",
     "validation_loss": "Validation loss",
+    "retrained_loss": "Validation loss after retraining",
     "test_error": "Test error",
+    "refit_test_error": "Test error of the model fitted at x",
     "grad_norm_sq": "Squared norm of the hypergradient",
     "detection_auc": "Detection AUC",
 }
 # A logarithmic axis pays once the values span this ratio.
-LOG_SPAN = 3
+LOG_SPAN = 10
 
 
 class Axis(NamedTuple):
@@ -41,22 +43,6 @@ def axes_of(comparison: Comparison) -> list[Axis]:
     return [Axis("oracle_calls"), *times, Axis("iterations")]
 
 
-def offset_below(start: float, lowest: float) -> float:
-    """A round number just under `lowest`; gaps to it set close values apart on a log axis."""
-    if not 0 < start - lowest < np.inf:
-        return 0.0
-    digits = 3 - int(np.floor(np.log10(start - lowest)))
-    return round(float(np.floor(lowest * 10.0**digits - 0.5)) / 10.0**digits, digits)
-
-
-def value_scale(comparison_metric: str, start: float, lowest: float) -> tuple[float, str]:
-    """What to subtract from a value before its logarithm is drawn, and the label that says so."""
-    label = LABELS.get(comparison_metric, comparison_metric)
-    offset = 0.0 if comparison_metric == "suboptimality" else offset_below(start, lowest)
-    sign = "\N{MINUS SIGN}" if offset > 0 else "+"
-    return offset, f"{label} {sign} {abs(offset):.10g}" if offset else label
-
-
 def view(comparison: Comparison, entries: list[Entry], metric: str, axis: Axis) -> View | None:
     found = {entry: curves.curve(entry.on(axis.machine), metric, axis.cost) for entry in entries}
     drawn = {entry: curve for entry, curve in found.items() if curve is not None}
@@ -64,22 +50,18 @@ def view(comparison: Comparison, entries: list[Entry], metric: str, axis: Axis) 
     values = values[np.isfinite(values)]
     if not values.size:
         return None
-    offset, label = 0.0, LABELS.get(metric, metric)
-    if metric == "value":
-        lowest = min(values.min(), comparison.lowest)
-        offset, label = value_scale(comparison.ranked_by, comparison.start, lowest)
-    values = values - offset
-    medians = [curve.median - offset for curve in drawn.values()]
+    name = comparison.ranked_by if metric == "value" else metric
+    medians = [curve.median for curve in drawn.values()]
     bottom, top = values.min(), min(values.max(), _ceiling(medians, metric, values.min()))
     positive = values[values > 0]
     is_log = bool(bottom >= 0 and positive.size and top > LOG_SPAN * positive.min())
     if is_log and bottom == 0:  # An exact zero is drawn on the bottom edge.
         bottom = positive.min() / 2
-    shifted = {
-        entry: Curve(curve.cost, *np.maximum(np.array(curve[1:]) - offset, bottom))
+    clipped = {
+        entry: Curve(curve.cost, *np.maximum(np.array(curve[1:]), bottom))
         for entry, curve in drawn.items()
     }
-    return View(shifted, label, is_log, (float(bottom), float(top)))
+    return View(clipped, LABELS.get(name, name), is_log, (float(bottom), float(top)))
 
 
 def _ceiling(medians: list[np.ndarray], metric: str, bottom: float) -> float:

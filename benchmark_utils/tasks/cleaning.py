@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmark_utils.parameters import NONE, POSITIVE, PROBABILITY, InputError, integer
 from benchmark_utils.problems.problem import Problem, PyTree, with_constants
+from benchmark_utils.problems.recipe import Recipe
 from benchmark_utils.problems.splits import Splits
 from benchmark_utils.problems.task import Metrics, Task
 from benchmark_utils.tasks.catalogue import Choices
@@ -68,10 +69,12 @@ def cleaning_task(
         per_sample_x=True,
     )
     x, is_right = np.full(len(truth), -2.0), labels == truth
+    is_convex = model.scores is classification.linear_scores
     return Task(
         Problem(inner, functions["validation"], z, x, outer_bounds=(-5.0, 5.0)),
-        strongly_convex=model.scores is classification.linear_scores,
+        strongly_convex=is_convex,
         averages=classification.error_rates(functions),
         metrics=with_constants(detection, is_right),
         saved={"rows": splits.train.rows, "is_right": is_right},
+        recipe=None if is_convex else Recipe(),
     )

@@ -1,20 +1,25 @@
 """`bilevel-bench tune`: from a config to the files of its best settings."""
 
 import shlex
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 from tqdm import tqdm
 
 from benchmark_utils.bridge import components, internals
+from benchmark_utils.engine.budget import Budget
 from benchmark_utils.parameters import InputError
+from benchmark_utils.saving import write_whole
 from benchmark_utils.text import as_csv, file_stems
-from benchmark_utils.tuning import outputs
+from benchmark_utils.tuning import earlier, jobs, outputs
 from benchmark_utils.tuning.config import Config, Selection, problems, read_config, solvers
 from benchmark_utils.tuning.jobs import Case
 from benchmark_utils.tuning.pools import open_pool
 from benchmark_utils.tuning.tuner import Effort, Outcome, tune
-from benchmark_utils.tuning.workers import Workers
+from benchmark_utils.tuning.workers import Job, Workers
 
 # A dataset and an objective, each with one setting.
 Target = tuple[Selection, Selection]
@@ -67,13 +72,22 @@ def tune_config(benchmark: Any, options: TuneOptions) -> bool:
             dataset, objective = (one.component.get_instance(**one.settings[0]) for one in target)
             try:
                 task = components.task_of(dataset, config.seed)
-                budget = objective.budget._replace(max_evaluations=config.options["max_runs"])
-                case = Case.of(task, objective.dtype, budget, config.seed, dataset)
+                case = Case.of(
+                    task, objective.dtype, _limits(config, objective), config.seed, dataset
+                )
+                case = replace(case, states_budget=objective.states_budget)
+                kept = earlier.Kept()
+                if options.solvers:
+                    kept = earlier.kept(file, benchmark, config, target, grids)
                 print(f"Tuning on {dataset}, with {_budget(config, target[1])}.", flush=True)
                 outcomes = tune(case, grids, effort, workers, lambda one: tqdm.write(str(one)))
                 failures += [f"solver {one}" for one in outcomes if one.failed]
-                record = outputs.record(str(dataset), str(objective), outcomes)
-                _write(options, config, target, outcomes, as_csv(record), file)
+                [digest] = workers.run([Job(partial(jobs.data_digest, case))], lambda *_: None)
+                problem = {"dataset_name": str(dataset), "objective_name": str(objective)}
+                problem |= {"ranked_by": task.ranked_by, "data_digest": digest}
+                _write(
+                    options, config, target, outcomes, outputs.record(problem, outcomes), kept, file
+                )
             except InputError as error:
                 failures.append(f"dataset {dataset.name}: {error}")
     for failure in failures:
@@ -87,8 +101,21 @@ def _require_budget(config: Config, objective: Selection) -> None:
         raise InputError(f"{config.file}: objective: state max_time, max_calls or max-runs.")
 
 
+def _limits(config: Config, objective: Any) -> Budget:
+    """As `benchopt run` will have them, but for a timeout that only guards a stated budget."""
+    budget: Budget = objective.budget
+    if config.stated.get("timeout") and not objective.states_budget:
+        with config.blaming("timeout"):
+            seconds = internals.timeout_in_seconds(config.stated["timeout"])
+        budget = budget._replace(max_time=min(budget.max_time, seconds))
+    if config.stated.get("max_runs"):
+        budget = budget._replace(max_evaluations=config.options["max_runs"])
+    return budget
+
+
 def _budget(config: Config, objective: Selection) -> str:
-    limits = {name: objective.settings[0][name] for name in ("max_time", "max_calls")}
+    instance = objective.component.get_instance(**objective.settings[0])
+    limits = {name: getattr(instance, name) for name in ("max_time", "max_calls")}
     limits["max-runs"] = config.stated.get("max_runs")
     return ", ".join(f"{name}={limit}" for name, limit in limits.items() if limit)
 
@@ -117,7 +144,8 @@ def _write(
     config: Config,
     target: Target,
     outcomes: list[Outcome],
-    record_text: str,
+    rows: pd.DataFrame,
+    kept: earlier.Kept,
     file: Path,
 ) -> None:
     winners = [one for one in outcomes if one.winner is not None]
@@ -129,15 +157,17 @@ def _write(
         f"Budget: {_budget(config, target[1])}",
         f"Tuned with seed {config.seed} and {config.n_repetitions} repetitions.",
         f"The score of every setting is in {record.name}.",
+        *kept.remarks,
     ]
+    remarks = list(dict.fromkeys(remarks))
     added = {"n_repetitions": options.final_seeds, "output": file_stems([file.stem])[0]}
     texts = {
-        file: outputs.best_params(config, target, outcomes, remarks, **added),
-        record: record_text,
+        file: outputs.best_params(config, target, outcomes, remarks, kept.entries, **added),
+        record: as_csv(pd.concat([rows.iloc[:0], kept.rows, rows])),
     }
-    for path, text in texts.items():
-        with path.open("w" if options.overwrite else "x", encoding="utf-8") as stream:
-            stream.write(text)
-    if any(one.remark for one in winners):
+    if not options.overwrite and (taken := [path for path in texts if path.exists()]):
+        raise InputError(f"{taken[0]} was made during the tuning. Pass another --output.")
+    write_whole(texts)
+    if any("edge" in one.remark for one in winners):
         print(f"To look past an edge, add --extend {options.extend + 2} --overwrite.")
     print(f"Wrote {file} and {record}.\nNext: benchopt run . --config {shlex.quote(str(file))}")

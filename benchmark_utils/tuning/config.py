@@ -13,6 +13,7 @@ import yaml
 from benchmark_utils.bridge import internals
 from benchmark_utils.bridge.internals import is_file_selector, is_matched, product_param
 from benchmark_utils.parameters import CheckedParameters, InputError, integer
+from benchmark_utils.ranking import method_name
 
 MAX_SETTINGS = 100_000
 Setting = dict[str, Any]
@@ -24,6 +25,18 @@ class Selection(NamedTuple):
     component: Any
     file: str | None
     settings: list[Setting]
+
+    @property
+    def method(self) -> str:
+        """A solver's name in every output."""
+        names = {method_name(self.component.name, setting) for setting in self.settings}
+        return min(names, default=self.component.name)
+
+    def by_method(self) -> list["Selection"]:
+        groups: dict[str, list[Setting]] = {}
+        for setting in self.settings:
+            groups.setdefault(method_name(self.component.name, setting), []).append(setting)
+        return [self._replace(settings=settings) for settings in groups.values()] or [self]
 
 
 class Config(NamedTuple):
@@ -97,7 +110,9 @@ def solvers(config: Config, benchmark: Any, chosen: Sequence[str] = ()) -> list[
             if "[" not in name and is_matched(_name_in(entry), [name])
         ]
         entries += own or [name]
-    return _select(config, benchmark, "solver", entries)
+    return [
+        one for whole in _select(config, benchmark, "solver", entries) for one in whole.by_method()
+    ]
 
 
 def _name_in(entry: Any) -> str:
@@ -119,6 +134,8 @@ def _select(config: Config, benchmark: Any, kind: str, entries: Sequence[Any]) -
             for component, grid in internals.pattern_parser(benchmark, kind)([entry]):
                 selection = selections.setdefault(component.name, Selection(component, file, []))
                 if (error := internals.import_error(component)) is None:
+                    if kind == "solver" and component.__abstractmethods__:
+                        continue  # Its tuning says what it lacks.
                     selection.settings.extend(expand(component, grid))
                 elif kind != "solver":  # A solver that fails must not stop the others.
                     raise ValueError(f"it cannot be imported: {error!r}")

@@ -1,6 +1,10 @@
-"""The work that a tuning sends to workers. A job's result depends on its arguments alone."""
+"""The work that a tuning sends to workers. A job's result depends on its arguments alone.
+
+On a large task, that holds within the accuracy of h, whose solves start from earlier ones.
+"""
 
 import math
+import threading
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,7 +12,7 @@ import numpy as np
 import psutil
 
 from benchmark_utils import devices
-from benchmark_utils.bridge import components, fingerprint, internals
+from benchmark_utils.bridge import components, fingerprint
 from benchmark_utils.engine import solving
 from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.program import CompiledProgram, can_batch
@@ -16,10 +20,12 @@ from benchmark_utils.engine.run import Conditions, Run
 from benchmark_utils.engine.stepper import inputs_for
 from benchmark_utils.parameters import InputError
 from benchmark_utils.problems.evaluation import Evaluator
+from benchmark_utils.problems.exact import ROUGH, STANDARD
+from benchmark_utils.problems.identity import have_same_arrays, magnitudes
 from benchmark_utils.problems.precision import precision
 from benchmark_utils.problems.problem import flatten
 from benchmark_utils.problems.task import Task
-from benchmark_utils.tuning.search import Checkpoint
+from benchmark_utils.tuning.search import FULL, Checkpoint
 
 # On a CPU, a batch pays only if it is wide and stays near the caches.
 CPU_WIDTHS, CPU_BATCH_BYTES, CPU_WORK_BYTES = (12, 32), 2**28, 2**22
@@ -30,6 +36,7 @@ TIMING_SECONDS = 0.6
 
 # The task that this worker last loaded, by its digest.
 _loaded: dict[str, Task] = {}
+_of_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -39,40 +46,54 @@ class Case:
     dtype: str
     budget: Budget
     seed: int
-    digests: dict[str, Any]
+    digest: str
     dataset: Any = None
+    # If not, a number of evaluations is the budget, and cuts nothing short.
+    states_budget: bool = True
+    core: str = field(default=fingerprint.CORE_DIGEST, repr=False)
+    arrays: list[float] = field(default_factory=list, repr=False)
     task: Task | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, task: Task, dtype: str, budget: Budget, seed: int, dataset: Any = None) -> "Case":
-        digests = fingerprint.of(task) | {
-            "dataset": internals.code_hashes(type(dataset)),
-            "objective": (internals.ROOT / "objective.py").read_bytes(),
-        }
-        return cls(dtype, budget, seed, digests, dataset, task)
+        with fingerprint.without_device():
+            digest = fingerprint.of_problem(task, dtype)
+        return cls(dtype, budget, seed, digest, dataset, arrays=magnitudes(task), task=task)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"task": None}
 
     @property
     def conditions(self) -> Conditions:
-        return Conditions((self.task or self._load()).for_tuning, self.budget, self.dtype)
+        return Conditions((self.task or self.loaded()).for_tuning, self.budget, self.dtype)
 
-    def _load(self) -> Task:
-        digest = self.digests["data"]
-        if (task := _loaded.get(digest)) is None:
+    def loaded(self) -> Task:
+        if self.core != fingerprint.CORE_DIGEST:
+            raise InputError("benchmark_utils was edited during the tuning; run the command again.")
+        if (task := _loaded.get(self.digest)) is None:
             task = components.task_of(self.dataset, self.seed)
-            if task.digest != digest:
+            if not have_same_arrays(self.arrays, magnitudes(task)):
                 raise InputError(f"a worker read other data for {self.dataset} than this process.")
             _loaded.clear()
-            _loaded[digest] = task
+            _loaded[self.digest] = task
         return task
 
     def seeded(self, solver: Any, repetition: int = 0) -> Any:
         return components.seeded(solver, self.conditions.task, self.seed, repetition)
 
-    def start(self, solver: Any, repetition: int = 0, **batch: np.ndarray) -> Run:
-        return solving.start(self.seeded(solver, repetition), self.conditions, batch)
+    def start(self, solver: Any, budget: Budget, repetition: int = 0, **batch: np.ndarray) -> Run:
+        conditions = self.conditions._replace(budget=budget)
+        return solving.start(self.seeded(solver, repetition), conditions, batch)
+
+    def evaluator(self) -> Evaluator:
+        """On a large task, a first solve costs as much as a run, so a thread keeps its own."""
+        task = self.conditions.task
+        if task.is_cheap:
+            return Evaluator(task, self.dtype)
+        if getattr(_of_thread, "key", None) != (task, self.dtype):
+            _of_thread.key, _of_thread.evaluator = (task, self.dtype), Evaluator(task, self.dtype)
+        evaluator: Evaluator = _of_thread.evaluator
+        return evaluator
 
 
 class Traits(NamedTuple):
@@ -87,16 +108,21 @@ class Traits(NamedTuple):
 def start_value(case: Case) -> float:
     task = case.conditions.task
     problem = task.on_device(case.dtype)[0]
-    return Evaluator(task, case.dtype)(problem.inner_var0, problem.outer_var0)["value"]
+    value: float = case.evaluator().score(problem.inner_var0, problem.outer_var0)["value"]
+    return math.inf if math.isnan(value) else value
+
+
+def data_digest(case: Case) -> str:
+    return fingerprint.of_data(case.task or case.loaded())
 
 
 def traits(case: Case, solver: Any) -> Traits:
     reason = solving.skip_reason(solver, case.conditions)
     if reason is not None or not solving.uses_engine(solver):
         return Traits(reason)
-    program = case.start(solver).program  # Compiles, so that a fault shows as itself.
+    program = case.start(solver, case.budget).program  # Compiles, so that a fault shows as itself.
     assert isinstance(program, CompiledProgram)
-    problem, hp = case.conditions.task.on_device(case.dtype)[0], solver.engine_plan().parameters
+    problem, hp = case.conditions.task.on_device(case.dtype)[0], solver.engine_parameters()
 
     def batches(names: list[str]) -> bool:
         pairs = {name: np.full(2, hp[name]) for name in names}
@@ -118,17 +144,17 @@ def traits(case: Case, solver: Any) -> Traits:
 
 def iterations_in(case: Case, solver: Any, seconds: float) -> int:
     """How many iterations one setting on its own does in that time."""
-    run = case.start(solver)
+    run = case.start(solver, case.budget)
     probe = min(seconds, max(TIMING_SECONDS, seconds / 10))
     # The pace is taken after the first iterations, which may fill a memory.
     run.advance(Budget(max_time=probe / 4))
     run.advance(Budget(max_iterations=1))
     iterations, time = run.iterations, run.time
     run.advance(Budget(max_time=min(seconds, time + probe * 3 / 4)))
-    if run.time >= seconds:
+    if run.stop_reason is not None:
         return run.iterations
     pace = (run.iterations - iterations) / (run.time - time)
-    return run.iterations + math.ceil((seconds - run.time) * pace)
+    return run.iterations + math.floor((seconds - run.time) * pace)
 
 
 def engine_checkpoints(
@@ -143,17 +169,27 @@ def engine_checkpoints(
 
     The run keeps the case's budget, so a schedule on `control.progress` is cut, not squeezed.
     """
-    run = case.start(solver, repetition, **{name: np.array(batch[name]) for name in batch})
-    evaluate = Evaluator(case.conditions.task, case.dtype)
-    checkpoints = []
+    run = case.start(solver, limit, repetition, **{name: np.array(batch[name]) for name in batch})
+    evaluator, checkpoints = case.evaluator(), []
     for level in levels:
         _advance_while_finite(run, limit.halved(level))
-        metrics = [evaluate(*iterates) for iterates in run.iterates_by_setting()]
-        cost = run.iterations, run.oracle_calls
-        checkpoints.append(
-            [Checkpoint(m["value"], *cost, bool(m["diverged"]), run.has_drawn) for m in metrics]
-        )
+        cost = {"iterations": run.iterations, "oracle_calls": run.oracle_calls}
+        tolerance = STANDARD if level == FULL else ROUGH
+        rows = (evaluator.score(z, x, tolerance) | cost for z, x in run.iterates_by_setting())
+        checkpoints.append([_checkpoint(row, run.has_drawn) for row in rows])
     return checkpoints
+
+
+def _checkpoint(row: Any, is_random: bool) -> Checkpoint:
+    value, failure = float(row["value"]), row.get("value_failure")
+    return Checkpoint(
+        math.inf if math.isnan(value) else value,
+        int(row["iterations"]),
+        int(row.get("oracle_calls", 0)),
+        bool(row["diverged"]),
+        is_random,
+        failure if isinstance(failure, str) else None,
+    )
 
 
 def _advance_while_finite(run: Run, limit: Budget) -> None:
@@ -169,14 +205,17 @@ def own_loop_checkpoints(
 ) -> list[list[Checkpoint]]:
     """As `engine_checkpoints`. The earlier levels are read off the curve of the last."""
     conditions = case.conditions._replace(budget=case.budget.halved(levels[-1]))
-    curve = solving.solve(case.seeded(solver, repetition), conditions).curve
+    result = solving.solve(case.seeded(solver, repetition), conditions)
+    curve = result.curve
+    curve = curve[curve["value"].notna() | (curve.index == curve.index[-1])]
+    is_cut = result.stop_reason == "max_evaluations" and case.states_budget
+    share = conditions.budget.progress(curve.iloc[-1].to_dict()) if is_cut else 1.0
 
     def checkpoint(level: int) -> Checkpoint:
         target = curve["iterations"].iloc[-1] * 0.5 ** (level - levels[-1])
         row = curve.iloc[
             -1 if level == levels[-1] else np.argmin(abs(curve["iterations"] - target))
         ]
-        cost = int(row["iterations"]), int(row.get("oracle_calls", 0))
-        return Checkpoint(float(row["value"]), *cost, bool(row["diverged"]), True)
+        return _checkpoint(row, is_random=True)._replace(share=share)
 
     return [[checkpoint(level)] for level in levels]

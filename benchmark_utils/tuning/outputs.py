@@ -1,16 +1,18 @@
 """What a tuning writes: the config of the best settings, and the record of all of them."""
 
 import json
+import math
 from typing import Any
 
 import pandas as pd
 import yaml
 
+from benchmark_utils.bridge import fingerprint
 from benchmark_utils.tuning.config import Config, Selection, Setting
 from benchmark_utils.tuning.search import FULL, Search
 from benchmark_utils.tuning.tuner import Outcome
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 # The other options name what to tune, or would make the final run share its cores.
 KEPT_OPTIONS = ("max_runs", "timeout", "plot", "display", "html")
 
@@ -20,22 +22,20 @@ def best_params(
     problem: tuple[Selection, Selection],
     outcomes: list[Outcome],
     remarks: list[str],
+    others: list[Any],
     **options: Any,
 ) -> str:
     dataset, objective = (entry(one, one.settings[0]) for one in problem)
-    solvers = []
+    solvers = list(others)
     for outcome in outcomes:
         if outcome.search is not None and outcome.winner is not None:
             grid = outcome.search.grid
             solvers.append(entry(outcome.solver, grid.settings[outcome.winner], grid.varying))
     kept = {name: config.stated[name] for name in KEPT_OPTIONS if name in config.stated}
-    # benchopt's default timeout would cut a long budget short.
     options |= kept if kept.get("timeout") else kept | {"no_timeout": True}
     # Selection favours the luck of the tuning's seeds, so the final run gets others.
     options["seed"] = config.seed + 1
-    remarks = remarks + [
-        f"{one.solver.component.name}: {one.remark}" for one in outcomes if one.remark
-    ]
+    remarks = remarks + [f"{one.solver.method}: {one.remark}" for one in outcomes if one.remark]
     comments = "".join(f"# {line}\n" for remark in remarks for line in remark.splitlines())
     lists = {"objective": [objective], "dataset": [dataset], "solver": solvers}
     return (
@@ -64,12 +64,13 @@ def entry(selection: Selection, setting: Setting, varying: list[str] | tuple[()]
     return f"{selection.file}[{listed}]" if stated else selection.file
 
 
-def record(dataset_name: str, objective_name: str, outcomes: list[Outcome]) -> pd.DataFrame:
+def record(problem: dict[str, str], outcomes: list[Outcome]) -> pd.DataFrame:
+    """`problem` has the columns that say what was tuned on."""
     rows = [
         {
             "format": RECORD_FORMAT,
-            "dataset_name": dataset_name,
-            "objective_name": objective_name,
+            **problem,
+            "solver_digest": fingerprint.of_source(outcome.solver.component),
             "solver": outcome.solver.component.name,
             "setting": json.dumps(setting, default=str),
             **_scores(outcome.search, index, index == outcome.winner),
@@ -88,17 +89,21 @@ def _scores(search: Search, setting: int, is_winner: bool) -> dict[str, Any]:
     keys = ((setting, seed, level) for seed in search.seeds)
     checkpoints = [search.checkpoints[key] for key in keys if key in search.checkpoints]
     values = pd.Series([checkpoint.value for checkpoint in checkpoints])
+    failures = [checkpoint.failure for checkpoint in checkpoints if checkpoint.failure]
     if is_winner:
         status = "best"
     elif 2 * sum(checkpoint.diverged for checkpoint in checkpoints) >= len(checkpoints):
         status = "diverged"
+    elif failures and values.median() == math.inf:
+        status = "no value"
     else:
-        status = "finished" if level == FULL else "dropped"
+        status = "finished" if level == FULL and checkpoints[0].share == 1 else "dropped"
     return {
         "status": status,
-        "score": values.median(),
-        "budget_fraction": 0.5**level,
+        "score": math.nan if status == "no value" else values.median(),
+        "budget_fraction": 0.5**level * checkpoints[0].share,
         "iterations": checkpoints[0].iterations,
         "oracle_calls": checkpoints[0].oracle_calls,
-        "values": " ".join(f"{value:.10g}" for value in values),
+        "values": " ".join("nan" if one.failure else f"{one.value:.10g}" for one in checkpoints),
+        "value_failure": failures[0] if failures else None,
     }

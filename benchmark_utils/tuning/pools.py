@@ -12,7 +12,7 @@ import joblib
 import yaml
 
 from benchmark_utils import devices
-from benchmark_utils.bridge import internals
+from benchmark_utils.bridge import fingerprint, internals
 from benchmark_utils.checks.verdicts import describe
 from benchmark_utils.parameters import InputError
 
@@ -29,11 +29,15 @@ class Failure(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """Each slot runs a list of jobs at a time and returns their results."""
+    """Each slot runs a list of jobs at a time and returns their results.
+
+    `timing` tells the pools apart on which a job would take another time.
+    """
 
     slots: list[Callable[[list[Call]], list[Any]]]
     shares_cores: bool
     bundle_cost: float = 0
+    timing: str = ""
 
 
 def run_jobs(jobs: list[Call], device: Any = None) -> list[Any]:
@@ -63,9 +67,11 @@ def open_pool(benchmark: Any, parallel_config: Any, n_jobs: int | None) -> Itera
             raise ValueError(f"backend must be one of {', '.join(openers)}.")
     except (OSError, yaml.YAMLError, AssertionError, TypeError, ValueError) as error:
         raise InputError(f"the parallel config {parallel_config} is unusable: {error}") from error
+    # Here, a job that reads the clock runs alone, however many others there are.
+    timing = fingerprint.of_timing({} if name == "loky" else config | {"backend": name})
     try:
         with openers[name](benchmark, config) as pool:
-            yield pool
+            yield pool._replace(timing=timing)
     except ImportError as error:
         raise InputError(str(error)) from error
 

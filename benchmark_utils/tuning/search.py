@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmark_utils.ranking import best_of, resolution
+from benchmark_utils.ranking import best_of, resolution, steadiest
 from benchmark_utils.tuning.grid import Grid
 
 # A level counts how many times the budget is halved.
@@ -24,24 +24,33 @@ MARGIN = 0.05
 
 
 class Checkpoint(NamedTuple):
-    """A run of one setting on one seed, at one level of the budget."""
+    """A run of one setting on one seed, at one level of the budget.
+
+    `value` is infinite if the run diverged, or if it has none, for the reason in `failure`.
+    `share` is the part of this level that it got before max-runs ended it.
+    """
 
     value: float
     iterations: int
     oracle_calls: int
     diverged: bool
     is_random: bool
+    failure: str | None = None
+    share: float = 1.0
 
 
 # (settings, seeds, levels) -> the checkpoint of each (setting, seed, level).
 Measure = Callable[[list[tuple[int, int]], tuple[int, ...]], dict[tuple[int, int, int], Checkpoint]]
 
 
-def expected_cost(n_settings: int, n_seeds: int, exhaustive: bool) -> float:
+def expected_cost(n_settings: int, n_seeds: int, exhaustive: bool, max_extensions: int) -> float:
     """In full runs, roughly."""
     if exhaustive or n_settings <= SMALL_GRID:
-        return n_settings * n_seeds
-    return n_settings / 8 + min(n_settings, 6) + 2 * (n_seeds - 1)
+        # Halfway between no extension and all of them on two axes.
+        return n_seeds * (n_settings + (math.sqrt(n_settings) + max_extensions) ** 2) / 2
+    # An extension climbs again: the neighbours, then the seeds of a leader and of its rival.
+    climb = min(n_settings, 6) + 2 * (n_seeds - 1)
+    return n_settings / 8 + climb * (1 + max_extensions)
 
 
 class Search:
@@ -63,7 +72,7 @@ class Search:
             if winner is None:
                 settings = range(len(self.grid))
                 self._run(settings, self.seeds, FULL)
-                winner = self._best(list(filter(self._is_stable, settings)) or settings, self.seeds)
+                winner = self._best(steadiest(settings, self._is_stable), self.seeds)
             if self.score(winner) == math.inf:
                 return None
             edges = [e for e in self.grid.edges(winner) if extensions[e.name] < max_extensions]
@@ -95,11 +104,8 @@ class Search:
         return settings
 
     def _is_stable(self, setting: int) -> bool:
-        """A median forgives a few diverged seeds, but on new seeds they may be the majority."""
         checkpoints = (self.checkpoints.get((setting, seed, FULL)) for seed in self.seeds)
-        return all(
-            checkpoint.value < math.inf for checkpoint in checkpoints if checkpoint is not None
-        )
+        return all(one.value < math.inf for one in checkpoints if one is not None)
 
     def _climb(self) -> int | None:
         """None if no setting is stable."""

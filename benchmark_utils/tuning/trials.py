@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmark_utils.engine.budget import Budget, next_evaluation
+from benchmark_utils.bridge import fingerprint
+from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.solving import SkipError, uses_engine
 from benchmark_utils.tuning import jobs
 from benchmark_utils.tuning.config import Selection, Setting, distinct, identity
@@ -41,7 +42,8 @@ class Trials:
     ) -> None:
         self.grid, self.seeds = grid_and_seeds(solver, n_repetitions)
         self._case, self._solver = case, solver.component
-        self._run = partial(workers.run, done=done)
+        self._run, self._is_kept = partial(workers.run, done=done), workers.keeps_results
+        self._codes: dict[str, str] = {}
         self._traits: dict[str, Traits] = {}
         self._timed_iterations: dict[str, int] = {}
 
@@ -67,7 +69,8 @@ class Trials:
         for (batch, seed), result in zip(batches, results, strict=True):
             for level, by_setting in zip(levels, result, strict=True):
                 checkpoints |= {
-                    (i, seed, level): Checkpoint(*p) for i, p in zip(batch, by_setting, strict=True)
+                    (index, seed, level): self._with_share(index, level, Checkpoint(*fields))
+                    for index, fields in zip(batch, by_setting, strict=True)
                 }
         return checkpoints
 
@@ -75,7 +78,8 @@ class Trials:
         """Ask once per shape what can be batched, and once per group how fast it is."""
         shapes = {_shape(one): one for one in reversed(settings) if _shape(one) not in self._traits}
         requests = [
-            Job(partial(jobs.traits, self._case, self._instance(one))) for one in shapes.values()
+            Job(partial(jobs.traits, self._case, self._instance(one)), code=self._code(one))
+            for one in shapes.values()
         ]
         self._traits |= {
             shape: Traits(*row) for shape, row in zip(shapes, self._run(requests), strict=True)
@@ -94,6 +98,7 @@ class Trials:
             Job(
                 partial(jobs.iterations_in, self._case, self._instance(one), seconds),
                 reads_clock=True,
+                code=self._code(one),
             )
             for one in untimed.values()
         ]
@@ -117,14 +122,15 @@ class Trials:
             call = partial(jobs.engine_checkpoints, *common, columns, limit, levels)
         else:
             call = partial(jobs.own_loop_checkpoints, *common, levels)
-        return Job(call, len(batch) * 0.5 ** levels[-1], reads_clock=limit.max_time < math.inf)
+        cost = len(batch) * 0.5 ** levels[-1]
+        return Job(call, cost, limit.max_time < math.inf, self._code(settings[0]))
 
     def _limit(self, setting: Setting) -> Budget:
         """What `benchopt run` allows, with seconds as iterations where their cost is steady."""
         budget, iterations, n_evaluations = self._case.budget, 0, 0
         if budget.max_evaluations < math.inf:
             while n_evaluations < budget.max_evaluations and iterations < budget.max_iterations:
-                iterations = next_evaluation(iterations, setting.get("eval_freq"))
+                iterations = budget.next_evaluation(iterations, setting.get("eval_freq"))
                 n_evaluations += 1
             budget = budget._replace(max_iterations=min(iterations, budget.max_iterations))
         if (timed := self._timed_iterations.get(self._group(setting))) is not None:
@@ -132,6 +138,27 @@ class Trials:
                 max_iterations=min(budget.max_iterations, timed), max_time=math.inf
             )
         return budget
+
+    def _with_share(self, index: int, level: int, checkpoint: Checkpoint) -> Checkpoint:
+        """Where max-runs ended the run before the calls or the seconds that it was to get."""
+        setting, budget = self.grid.settings[index], self._case.budget
+        last = self._limit(setting).halved(level).max_iterations
+        is_cut = budget.max_evaluations < math.inf and checkpoint.iterations >= last
+        if not (is_cut and self._case.states_budget and uses_engine(self._solver)):
+            return checkpoint
+        timed = self._timed_iterations.get(self._group(setting), math.inf)
+        share = max(checkpoint.oracle_calls / budget.max_calls, last / max(timed, 1))
+        return checkpoint._replace(share=min(1.0, share * 2**level))
+
+    def _code(self, setting: Setting) -> str:
+        """What the solver computes, for the key of a result that is kept."""
+        if self._is_kept and _shape(setting) not in self._codes:
+            case = self._case
+            assert case.task is not None
+            with fingerprint.without_device():
+                code = fingerprint.of_solver(self._instance(setting), case.task, case.dtype)
+            self._codes[_shape(setting)] = code.program
+        return self._codes.get(_shape(setting), "")
 
     def _traits_of(self, setting: Setting) -> Traits:
         return self._traits[_shape(setting)]

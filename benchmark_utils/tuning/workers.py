@@ -1,41 +1,43 @@
 """Hand jobs to a pool, and keep each result so that an interrupted tuning resumes."""
 
-import hashlib
 import json
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from benchmark_utils.bridge import internals
+from benchmark_utils.bridge.sources import files_digest, sha
 from benchmark_utils.engine import interrupts
 from benchmark_utils.parameters import InputError
+from benchmark_utils.saving import write_whole
 from benchmark_utils.tuning.pools import Failure, Pool
+
+# Of the code that turns a job's arguments into its result.
+JOBS_DIGEST = files_digest([Path(__file__).with_name("jobs.py")])
 
 
 class Job(NamedTuple):
-    """`cost` is in full runs. A job that reads the clock must have its cores to itself."""
+    """`cost` is in full runs. A job that reads the clock must have its cores to itself.
 
-    call: Any  # A `partial`, whose arguments make the key.
+    Its key is made of its arguments, and of `code`, the digest of what its solver computes.
+    """
+
+    call: Any  # A `partial`.
     cost: float = 0.0
     reads_clock: bool = False
-
-    @property
-    def key(self) -> str:
-        parts = list(map(_described, self.call.args))
-        return hashlib.sha256(f"{self.call.func.__name__}{parts}".encode()).hexdigest()
+    code: str = ""
 
 
 def _described(argument: Any) -> Any:
-    """A solver prints as its name and parameters, which leaves out its code and their types."""
+    """A solver may print without its parameters, or without their types."""
     if not hasattr(argument, "get_instance"):
         return argument
-    return argument, internals.code_hashes(type(argument)), internals.parameters_of(argument)
+    return argument, internals.parameters_of(argument)
 
 
 class Workers:
@@ -55,6 +57,10 @@ class Workers:
     def count(self) -> int:
         return len(self._pool.slots)
 
+    @property
+    def keeps_results(self) -> bool:
+        return self._folder is not None
+
     def __enter__(self) -> "Workers":
         return self
 
@@ -68,8 +74,8 @@ class Workers:
         results: dict[str, Any] = {}
         bundles: list[list[Job]] = []
         for job in jobs:
-            if self._folder is not None and (file := self._folder / job.key).exists():
-                results[job.key] = json.loads(file.read_bytes())
+            if (kept := self._kept(job)) is not None:
+                results[self._key(job)] = kept
                 done(job.cost, True)
             elif bundles and sum(other.cost for other in bundles[-1]) < self._pool.bundle_cost:
                 bundles[-1].append(job)
@@ -77,7 +83,18 @@ class Workers:
                 bundles.append([job])
         for some in self._threads.map(partial(self._run_bundle, done), bundles):
             results |= some
-        return [results[job.key] for job in jobs]
+        return [results[self._key(job)] for job in jobs]
+
+    def _key(self, job: Job) -> str:
+        arguments = list(map(_described, job.call.args))
+        timing = job.reads_clock and self._pool.timing
+        return sha(JOBS_DIGEST, job.call.func.__name__, arguments, job.code, timing)
+
+    def _kept(self, job: Job) -> Any:
+        if self._folder is not None:
+            with suppress(OSError, ValueError):  # It is not there, or a crash left it damaged.
+                return json.loads((self._folder / self._key(job)).read_bytes())
+        return None
 
     def _run_bundle(self, done: Callable[[float, bool], None], jobs: list[Job]) -> dict[str, Any]:
         alone = self._pool.shares_cores and any(job.reads_clock for job in jobs)
@@ -89,12 +106,9 @@ class Workers:
             if isinstance(answer, Failure):
                 raise InputError(answer.message)
             text = json.dumps(answer)
-            results[job.key] = json.loads(text)
+            results[self._key(job)] = json.loads(text)
             if self._folder is not None:
-                # A kill leaves the whole result or none of it.
-                draft = self._folder / f"{job.key}.{uuid.uuid4().hex}"
-                draft.write_text(text, "utf-8")
-                draft.replace(self._folder / job.key)
+                write_whole({self._folder / self._key(job): text})
             done(job.cost, False)
         return results
 
