@@ -10,7 +10,7 @@ import click
 import jax
 import pandas as pd
 
-from benchmarks import commands, in_process, interface, reports, tuning
+from benchmarks import commands, evaluation, in_process, interface, reports, tuning
 
 SECTIONS = ["solvers", "settings", "scaling", "metrics", "limits", "commands", "target", "peer"]
 SECTIONS += ["tuning", "search", "report", "python"]
@@ -30,7 +30,7 @@ def main(sections: tuple[str, ...], peer: Path | None, peer_python: str) -> None
         "solvers": in_process.all_solvers,
         "settings": in_process.other_settings,
         "scaling": in_process.scaling,
-        "metrics": in_process.metrics,
+        "metrics": evaluation.off_the_clock,
         "limits": in_process.limits,
         "commands": commands.whole_commands,
         "target": partial(commands.time_to_target, checkout),

@@ -18,7 +18,6 @@ from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.program import CompiledProgram
 from benchmark_utils.engine.run import Run
 from benchmark_utils.engine.solving import uses_engine
-from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.task import Task
 
 ROOT = Path(__file__).parents[1]
@@ -105,27 +104,6 @@ def _seconds(function: Callable[[], Any], repeats: int = 5) -> float:
         function()
         durations.append(time.perf_counter() - began)
     return min(durations)
-
-
-def metrics() -> pd.DataFrame:
-    """Seconds of evaluation in a 5 s run of SOBA, and milliseconds per kind of metric."""
-    rows = {}
-    for name in ["simulated", *REAL, *VARIANTS]:
-        task, began = load_task(name), time.perf_counter()
-        result = bb.solve(task, "SOBA", max_time=5, progress=False)
-        overhead = time.perf_counter() - began - result.curve["time"].iloc[-1]
-        point = result.z, result.x
-        averages = Evaluator(replace(task, strongly_convex=False), "float32")
-        rows[name] = {
-            "evaluation and compilation": overhead,
-            "points": len(result.curve),
-            "ms, at the iterate": 1e3 * _seconds(partial(averages, *point)),
-        }
-        if task.strongly_convex and not task.closed_form:
-            Evaluator(task, "float32", exact=True)(task.problem.inner_var0, task.problem.outer_var0)
-            cold = Evaluator(task, "float32", exact=True)
-            rows[name]["ms, exact and cold"] = 1e3 * _seconds(partial(cold, *point), repeats=1)
-    return pd.DataFrame(rows).T
 
 
 def limits() -> pd.DataFrame:

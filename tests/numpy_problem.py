@@ -17,7 +17,7 @@ from benchmark_utils.problems.problem import FiniteSum, Problem
 from benchmark_utils.problems.task import Task
 
 # Batches of 5 leave a short batch at both levels, and batches of 6 at neither.
-N, M, DIM_Z, DIM_X = 18, 24, 5, 3
+N, M, DIM_Z, DIM_X = 18, 12, 5, 3
 RIDGE = 0.2
 SEED = 4
 ALL = None  # The batch that holds every sample.

@@ -111,7 +111,7 @@ def test_a_batch_is_never_nearly_empty_where_a_smaller_size_helps(n, size):
     count = -(-n // used)
     assert count == -(-n // size)
     assert used <= size
-    assert n - (count - 1) * used >= min(used / 2, used - count + 1)
+    assert n - (count - 1) * used >= min(used / 3, used - count + 1)
 
 
 @pytest.mark.parametrize(("size", "sizes"), [(100, {51, 50}), (50, {34, 33})])

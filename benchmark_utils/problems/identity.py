@@ -17,14 +17,16 @@ DIGITS = 9
 
 
 def probes(task: Task) -> list[str]:
-    """What g, f and the averages give at the start and at a fixed point near it."""
+    """What g, f and the averages give at a fixed point near the start, where zeros hide nothing."""
     problem, averages = task.on_device("float64")
     functions = [problem.inner, problem.outer, *(averages[name] for name in sorted(averages))]
     start = problem.inner_var0, problem.outer_var0
     flat = flatten(start)
-    points = flat, flat + 0.1 * np.sin(1.0 + np.arange(len(flat))) ** 2
+    point = flat + 0.1 * np.sin(1.0 + np.arange(len(flat))) ** 2
     with precision("float64"):
-        found = [_sizes(functions, *unflatten(point, start)) for point in points]
+        found = _sizes(functions, *unflatten(point, start))
+        if not np.isfinite(flatten(found)).all():  # The point is outside a loss's domain.
+            found = _sizes(functions, *start)
     counts = [len(flat), *(function.n_samples for function in functions)]
     return [f"{number:.{DIGITS}g}" for number in (*counts, *flatten(found), abs(flat).sum())]
 

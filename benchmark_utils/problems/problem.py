@@ -155,8 +155,8 @@ class Problem:
 
 
 def balanced(size: int, n_samples: int) -> int:
-    """The batch size to use: lowered, if the last batch would be under half of the others."""
-    if 0 < n_samples % size < size / 2:
+    """The batch size to use: lowered, if the last batch would be under a third of the others."""
+    if 0 < n_samples % size < size / 3:
         return -(-n_samples // -(-n_samples // size))
     return min(size, n_samples)
 

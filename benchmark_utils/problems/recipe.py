@@ -30,7 +30,7 @@ class Recipe:
     'retrained_loss'
     """
 
-    n_steps: int = 2000
+    n_steps: int = 1500
     batch_size: int = 64
     learning_rate: float = 0.01
     seed: int = 0

@@ -34,10 +34,18 @@ def from_splits(
     return regularization_task(splits, binary, rng if choices.random_start else None, min_strength)
 
 
+@jax.custom_jvp
+def held_exp(x: jax.Array) -> jax.Array:
+    """The derivatives of `jnp.clip` would add a tenth to an iteration on a small problem."""
+    return jnp.exp(jnp.minimum(jnp.maximum(x, LOWEST_X), HIGHEST_X))
+
+
+held_exp.defjvps(lambda tangent, value, x: jnp.where(x < LOWEST_X, 0, value) * tangent)
+
+
 def penalty(min_strength: float, z: jax.Array, x: jax.Array) -> jax.Array:
     """One strength per feature if z is a vector, and one per class if it is a matrix."""
-    held = jnp.where(x < LOWEST_X, LOWEST_X, jnp.where(x > HIGHEST_X, HIGHEST_X, x))
-    strengths = jnp.exp(held) + min_strength
+    strengths = held_exp(x) + min_strength
     return jnp.sum((strengths if z.ndim == 1 else strengths[:, None]) * z**2) / 2
 
 
