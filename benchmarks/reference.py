@@ -17,7 +17,7 @@ from benchmark_utils.reporting.runs import runs_in
 ROOT = Path(__file__).parents[1]
 SUFFIX = "_best_params.yml"
 TASKS = sorted(file.name.removesuffix(SUFFIX) for file in ROOT.glob(f"config/*{SUFFIX}"))
-# These can hold paths and host names.
+# These can hold paths and host names. They are emptied, because `benchopt plot` needs them.
 PRIVATE_COLUMNS = ["platform-release", "platform-version", "version-numpy-libs"]
 
 
@@ -51,7 +51,8 @@ def publishable(results: pd.DataFrame) -> pd.DataFrame:
     [comparison] = compare(list(runs_in(results)))
     _, kept_row = comparison.ranking[0].runs[0].last_row
     versions = {f"version-{name}": version(name) for name in ("benchopt", "bilevel-bench", "optax")}
-    return results.drop(columns=PRIVATE_COLUMNS).assign(
+    return results.assign(
+        **dict.fromkeys(PRIVATE_COLUMNS, ""),
         final_results=results.final_results.where(results.index == kept_row, None),
         **versions | {"version-python": platform.python_version()},
     )

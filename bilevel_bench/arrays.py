@@ -59,7 +59,8 @@ def from_arrays(
         y tells.
     standardise: centre and scale the features, and real targets, with the statistics of the
         training rows. By default, unless X is sparse.
-    parameters: `task`, `model`, `ratio`, `reg`, `width` and `random_state`, as for a dataset.
+    parameters: `task`, `model`, `ratio`, `reg`, `width`, `min_strength` and `random_state`, as
+        for a dataset.
 
     >>> from sklearn.datasets import load_diabetes, load_wine
     >>> bb.from_arrays(*load_wine(return_X_y=True), task="cleaning", ratio=0.2)

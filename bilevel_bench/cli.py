@@ -136,7 +136,7 @@ def tune(config: Path, **options: Any) -> None:
     "--metric",
     "metrics",
     multiple=True,
-    help="Draw this instead of value and test_error. May be repeated.",
+    help="Draw this instead of value and the test errors. May be repeated.",
 )
 @click.option("--solver", "-s", "solvers", multiple=True, help="Show only these. May be repeated.")
 @click.option("--target", type=float, help="The value whose cost the table gives.")

@@ -38,5 +38,4 @@ solver:
   - HOAG: {tol: [0.001, 0.01, 0.1], n_inner_steps: 10}
   - Optuna: {n_inner_steps: 30}
 n-repetitions: 5
-no-timeout: true
 output: covtype

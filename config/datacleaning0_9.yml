@@ -37,5 +37,4 @@ solver:
   - AID: {inner_solver: lbfgs, step_size_outer: [10000, 100000, 1.0e+6, 1.0e+7], n_inner_steps: 5, n_linear_steps: 5}
   - HOAG: {tol: [0.001, 0.01, 0.1], n_inner_steps: 10}
 n-repetitions: 3
-no-timeout: true
 output: datacleaning0_9

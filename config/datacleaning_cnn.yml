@@ -37,5 +37,4 @@ solver:
   - AID: {inner_solver: lbfgs, step_size_outer: [1000, 10000], n_inner_steps: 2, n_linear_steps: 2}
   - HOAG: {tol: 0.01, n_inner_steps: 2}
 n-repetitions: 2
-no-timeout: true
 output: datacleaning_cnn

@@ -7,5 +7,4 @@ dataset:
 solver:
   - MA-SOBA[step_size=0.1,outer_ratio=[0.01,1e30],momentum=1]
 n-repetitions: 3
-timeout: 600
 output: mnist_cnn

@@ -38,5 +38,4 @@ solver:
   - HOAG: {tol: [0.001, 0.01, 0.1], n_inner_steps: 10}
   - Optuna: {n_inner_steps: [10, 30, 100]}
 n-repetitions: 3
-no-timeout: true
 output: quadratics

@@ -11,7 +11,7 @@ from benchmark_utils.reporting.benchopt_page import comparisons, inert, option, 
 from benchmark_utils.reporting.names import differing
 from benchmark_utils.reporting.styles import ALL_MARKERS
 
-METRICS = ("value", "test_error", "grad_norm_sq")
+METRICS = ("value", "test_error", "refit_test_error", "grad_norm_sq")
 MAX_SETTINGS = 10
 
 
@@ -91,7 +91,7 @@ class Plot(BasePlot):
         return {
             "title": inert(comparisons(df)[problem].title),
             "xlabel": curves.COSTS[axes(df)[against].cost],
-            "ylabel": view.label if view else metric,
+            "ylabel": inert(view.label) if view else metric,
             "scale": "loglog",
         }
 

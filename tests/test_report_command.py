@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from benchopt.plotting import generate_html
 from benchopt.results import read_results, save_results
 from click.testing import CliRunner
 from helpers import BENCHMARK, ROOT
@@ -190,11 +191,13 @@ def test_benchopts_page_shows_one_curve_per_solver():
         for step in (0.1, 0.2)
         for seed in range(3)
     ]
+    described = frame(*runs).assign(solver_description="<a, b> </script>")
+    assert "<" not in json.dumps(generate_html.get_metadata(described, {}))
     plots, _ = BENCHMARK.get_plot_data(frame(*runs), ["convergence", "leaderboard"])
     assert not re.search(r"<|&|\\\"", json.dumps(plots, ensure_ascii=False))
     opening = next(iter(plots["convergence"].values()))
     assert (opening["xlabel"], opening["ylabel"]) == ("Time (s)", "value")
     for trace in opening["data"]:
-        assert [trace[key][-1] for key in ("y_low", "y", "y_high")] == [0.0001, 0.1001, 0.2001]
+        assert [trace[key][-1] for key in ("y_low", "y", "y_high")] == [0.1, 0.2, 0.3]
     [table] = plots["leaderboard"].values()
     assert len(opening["data"]) == len(table["data"]) == 2

@@ -7,7 +7,6 @@ Other code is known by its sources.
 import os
 import platform
 from contextlib import suppress
-from functools import cache
 from importlib.metadata import entry_points, version
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -46,6 +45,7 @@ ENVIRONMENT = (
 )
 
 _of_tasks: WeakKeyDictionary[Task, dict[str, str]] = WeakKeyDictionary()
+_of_classes: WeakKeyDictionary[type, Sources] = WeakKeyDictionary()
 
 
 class SolverCode(NamedTuple):
@@ -83,10 +83,11 @@ def of_data(task: Task) -> str:
     return known["data"]
 
 
-@cache
 def of_class(component: type) -> Sources:
     """As first seen: a run may change what a module holds."""
-    return sources_of(component)
+    if component not in _of_classes:
+        _of_classes[component] = sources_of(component)
+    return _of_classes[component]
 
 
 def of_source(component: type) -> str:

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from html import escape
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from benchopt import BaseSolver
 from benchopt.benchmark import Benchmark
 from benchopt.config import DEFAULT_GLOBAL_CONFIG, RAISE_ON_ERROR, get_setting
 from benchopt.parallel_backends import check_parallel_config
+from benchopt.plotting import generate_html
 from benchopt.results.parquet import unpack
 from benchopt.utils.dynamic_modules import FailedImport, _load_class_from_module, get_file_hash
 from benchopt.utils.parametrized_name_mixin import (
@@ -295,6 +297,20 @@ def store_stock_plots(kinds: list[str]) -> None:
         original(file, {"plots": kinds, "plot_configs": {}} if is_ours else metadata)
 
     benchopt.plotting.update_metadata = update_metadata
+
+
+def escape_descriptions() -> None:
+    """benchopt's page takes solvers' names and docstrings for HTML."""
+    original = generate_html.get_metadata
+
+    def get_metadata(*arguments: Any) -> dict[str, Any]:
+        metadata: dict[str, Any] = original(*arguments)
+        if _is_ours(benchopt.benchmark.get_running_benchmark()):
+            pairs = metadata["solvers_description"].items()
+            metadata["solvers_description"] = {escape(k): escape(text or "") for k, text in pairs}
+        return metadata
+
+    generate_html.get_metadata = get_metadata
 
 
 def add_to_archive(patterns: list[str]) -> None:

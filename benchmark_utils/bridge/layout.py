@@ -7,6 +7,7 @@ from typing import Any
 from benchmark_utils.bridge import fingerprint, internals
 from benchmark_utils.bridge.sources import sha
 from benchmark_utils.engine.budget import Budget
+from benchmark_utils.parameters import convert, integer
 from benchmark_utils.problems.identity import magnitudes
 
 RESULT_FORMAT = 2
@@ -19,7 +20,9 @@ def lay_out(run: internals.PlannedRun, parallel_config: dict[str, Any]) -> dict[
     # benchopt's own limits end a run only if the user set them, or if nothing else would.
     if objective.budget != Budget():
         run.set_limits(
-            max_runs=run.max_runs if "max_runs" in stated else math.inf,
+            max_runs=convert("max-runs", run.max_runs, integer(0))
+            if "max_runs" in stated
+            else math.inf,
             timeout=run.timeout if "timeout" in stated else None,
         )
     is_alone = internals.is_sequential(parallel_config)

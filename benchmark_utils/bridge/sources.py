@@ -6,6 +6,7 @@ Comments, docstrings, annotations, layout and error messages do not count.
 import ast
 import hashlib
 import sys
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -53,7 +54,10 @@ def core_files() -> Iterator[Path]:
 
 def sources_of(root: Any) -> Sources:
     walk = _Walk()
-    walk.visit(root)
+    try:
+        walk.visit(root)
+    except Exception:  # What cannot be read may have changed, so it equals nothing.
+        walk.values.append(uuid.uuid4().hex)
     return Sources(files_digest(walk.files), sha(*walk.values), sha(*sorted(walk.libraries)))
 
 
@@ -111,7 +115,7 @@ class _Walk:
 
     def _of_module(self, module: ModuleType) -> Iterator[Any]:
         if (file := _own_file(module.__name__)) is None:
-            self._note_library(module.__name__)
+            self.libraries.add(_library(module.__name__))
             return
         self.files.add(file)
         outline = _outline(file.read_bytes())
@@ -122,13 +126,16 @@ class _Walk:
                 if spec and not _is_installed(Path(spec.origin or "")):
                     yield import_module(name)
                 else:
-                    self._note_library(name)
+                    self.libraries.add(_library(name))
         for text in outline.data_files:
             yield [_data_digest(folder / text) for folder in (Path(), file.parent)]
 
-    def _note_library(self, name: str) -> None:
-        with suppress(PackageNotFoundError, ValueError):
-            self.libraries.add((name := name.partition(".")[0], version(name)))
+
+@cache
+def _library(module: str) -> tuple[str, str]:
+    with suppress(PackageNotFoundError, ValueError):
+        return (name := module.partition(".")[0]), version(name)
+    return "", ""
 
 
 def _attributes(holder: Any) -> list[Any]:

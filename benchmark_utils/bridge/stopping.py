@@ -39,7 +39,8 @@ class BudgetCriterion(StoppingCriterion):
 
     def init_stop_val(self) -> Any:
         """benchopt calls this after the warm-up, just before it starts the solver."""
-        solver, self._printed = self.solver, 0.0
+        solver: Any = self.solver
+        self._printed = 0.0
         own = {name: getattr(solver, name) for name in ("pre_run_hook", "run", "get_result")}
 
         def run(callback: Any) -> None:

@@ -99,6 +99,7 @@ class Recorder:
     def __init__(self, evaluate: Evaluator, budget: Budget) -> None:
         self.rows: list[Row] = []
         self._evaluate, self._budget = evaluate, budget
+        self._first_effort = 0.0  # The value of the start is owed, as the last one is.
 
     def record(self, reported: Mapping[str, Any], iterations: float, **columns: Any) -> Row:
         """`reported` is what `get_result` returns; `columns` has the time."""
@@ -110,7 +111,8 @@ class Recorder:
         if evaluate.is_thorough or self.stop_reason is not None:
             self.complete()
         elif not self._is_complete and (len(self.rows) == 1 or self._affords_value(row)):
-            row |= evaluate.at_x(*self._iterates, gradient=False)
+            z, x = self._iterates
+            row |= evaluate.at_x(z, x, gradient=False)
             if len(self.rows) == 1:
                 self._first_effort = evaluate.effort
         return row

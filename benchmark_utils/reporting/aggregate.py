@@ -11,7 +11,7 @@ from benchmark_utils.ranking import best_of, steadiest
 from benchmark_utils.reporting import curves
 from benchmark_utils.reporting.names import Name, ProblemKey, problem_titles
 from benchmark_utils.reporting.peer import NO_METRIC
-from benchmark_utils.reporting.pooling import PooledRuns, grouped, pools
+from benchmark_utils.reporting.pooling import UNDIGESTED, PooledRuns, grouped, pools
 from benchmark_utils.reporting.runs import RecordedRun
 from benchmark_utils.reporting.styles import Style, styles_of
 
@@ -229,5 +229,6 @@ def fits(tuned: ProblemKey, problem: ProblemKey, pool: PooledRuns) -> bool:
     if tuned.dataset != problem.dataset or next(budgets) != next(budgets):
         return False
     if tuned.metric or tuned == problem:
-        return (tuned.metric, tuned.data) == (problem.metric, problem.data)
+        has_data = tuned.data == problem.data or problem.data.startswith(UNDIGESTED)
+        return tuned.metric == problem.metric and has_data
     return any("format" not in run.details for runs in pool for run in runs)

@@ -150,9 +150,6 @@ def _table(
         "target": f"{target:g}",
         "notes": notes,
         "machines": machines,
-        "versions": sorted(
-            {str(run.details.get("version-jax", "unknown")) for run in comparison.runs}
-        ),
         "columns": list(text),
         "rows": [
             {

@@ -14,6 +14,8 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 # Rounding in float32 moves the value at the start less than this.
 SAME_START = 1e-5
+# In place of a digest, data is then known by that value.
+UNDIGESTED = "from "
 
 
 class PooledRuns(NamedTuple):
@@ -83,7 +85,7 @@ def _with_data(runs: list[RecordedRun]) -> list[RecordedRun]:
                 for other, value in starts.items()
                 if other[:3] == key[:3] and np.isclose(value, start, SAME_START, 0, equal_nan=True)
             ]
-            key = alike[0] if len(alike) == 1 else key._replace(data=f"from {start:.7g}")
+            key = alike[0] if len(alike) == 1 else key._replace(data=f"{UNDIGESTED}{start:.7g}")
         starts.setdefault(key, start)
         keys[origin] = key
     return [run._replace(problem=keys[source(run)]) for run in runs]
@@ -102,6 +104,8 @@ def _with_machines(runs: list[RecordedRun]) -> list[RecordedRun]:
 
 def _is_timed(run: RecordedRun) -> bool:
     budget = Name.parse(run.problem.objective)
+    if run.details.get("is_from_peer"):  # Its files record no budget.
+        return False
     if budget.number("max_calls") == math.inf and "max_runs" not in budget.parameters:
         return True
     return run.details.get("stop_reason") in ("max_time", "timeout") and not run.cut_by

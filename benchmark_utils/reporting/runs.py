@@ -199,6 +199,7 @@ def _machine(details: dict[str, Any]) -> str:
         "system-cpus" in details and f"{details['system-cpus']:g} cores",
         "system-ram (GB)" in details and f"{details['system-ram (GB)']:g} GB",
         details.get("device", "cpu") != "cpu" and str(details["device"]),
+        "version-jax" in details and f"JAX {details['version-jax']}",
         details.get("parallel") and "shared by parallel runs",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))

@@ -11,7 +11,7 @@ from benchmark_utils.reporting.aggregate import Comparison, Score
 from benchmark_utils.reporting.files import final_results
 from benchmark_utils.reporting.leaderboard import machine_suffixes
 
-DEFAULT_METRICS = ("value", "test_error")
+DEFAULT_METRICS = ("value", "test_error", "refit_test_error")
 
 
 class Panel(NamedTuple):

@@ -13,8 +13,8 @@ LABELS = {
     "value_func": "h(x)",
     "validation_loss": "Validation loss",
     "retrained_loss": "Validation loss after retraining",
-    "test_error": "Test error",
-    "refit_test_error": "Test error of the model fitted at x",
+    "test_error": "Test error of the solver's z",
+    "refit_test_error": "Test error of the z fitted at x",
     "grad_norm_sq": "Squared norm of the hypergradient",
     "detection_auc": "Detection AUC",
 }

@@ -56,6 +56,8 @@ class Case:
 
     @classmethod
     def of(cls, task: Task, dtype: str, budget: Budget, seed: int, dataset: Any = None) -> "Case":
+        if dataset is None:  # Then no result is kept, and no job leaves this process.
+            return cls(dtype, budget, seed, "", task=task)
         with fingerprint.without_device():
             digest = fingerprint.of_problem(task, dtype)
         return cls(dtype, budget, seed, digest, dataset, arrays=magnitudes(task), task=task)

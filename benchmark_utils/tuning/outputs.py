@@ -65,12 +65,12 @@ def entry(selection: Selection, setting: Setting, varying: list[str] | tuple[()]
 
 
 def record(problem: dict[str, str], outcomes: list[Outcome]) -> pd.DataFrame:
-    """`problem` has the columns that say what was tuned on."""
+    """`problem` has the columns that say what was tuned on, for a record that is stored."""
     rows = [
         {
             "format": RECORD_FORMAT,
             **problem,
-            "solver_digest": fingerprint.of_source(outcome.solver.component),
+            "solver_digest": problem and fingerprint.of_source(outcome.solver.component),
             "solver": outcome.solver.component.name,
             "setting": json.dumps(setting, default=str),
             **_scores(outcome.search, index, index == outcome.winner),
