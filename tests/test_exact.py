@@ -135,4 +135,13 @@ def test_a_warm_start_does_not_change_the_result(seed, low):
     warm, cold = (Evaluator(task("breast_cancer"), "float64") for _ in range(2))
     before, x = np.random.default_rng(seed).uniform(low, 8, (2, 30))
     warm(np.zeros(30), before)
+    x[: seed % 3] = 70  # The curvature jumps by thirty orders of magnitude.
     assert warm(np.zeros(30), x) == pytest.approx(cold(np.zeros(30), x), rel=1e-7, abs=0)
+
+
+def test_the_gradient_vanishes_after_a_jump_to_huge_strengths():
+    evaluate, z = Evaluator(task("breast_cancer"), "float64"), np.zeros(30)
+    evaluate(z, z - 24)
+    metrics = evaluate(z, z + 70)
+    assert metrics["value"] == pytest.approx(np.log(2), rel=1e-12)
+    assert metrics["grad_norm_sq"] < 1e-20

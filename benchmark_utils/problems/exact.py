@@ -8,6 +8,7 @@ import math
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 import jax
@@ -22,10 +23,14 @@ from benchmark_utils.problems.problem import Problem, PyTree, flatten, n_entries
 # Bounds on the error of h, relative if h is below 1. A solve that rounding keeps from its
 # tolerance still counts if it is within STANDARD.
 FINE, STANDARD, ROUGH = 1e-12, 1e-6, 1e-4
+# The steps may not have met the flattest direction of g.
+MARGIN = 4
 MAX_PASSES, MAX_STALLED_STEPS, MEMORY = 3000, 30, 30
 # A dense preconditioner is made at once if it costs less than this, in passes or in products.
 QUICK_PASSES, QUICK_PRODUCTS = 30, 1e9
-# It is made again once an entry of x has moved this far, if the losses read x.
+# Either kind is made again after as many passes as it costs, or else this many.
+ROW_NORMS_PASSES = 200
+# A dense one is also made again once an entry of x that the losses read has moved this far.
 MAX_DRIFT = 2.0
 # The earlier solutions that are kept to start from: at most so many, with so many entries in all.
 MAX_KEPT, MAX_KEPT_ENTRIES = 256, 2**21
@@ -63,6 +68,7 @@ class ValueFunction:
             self._losses_read_x = reads_x(losses, problem.inner_var0, problem.outer_var0)
         dimension = n_entries(problem.inner_var0)
         self._dense_cost = SampledHessian.cost(problem.inner, dimension)
+        self._lifetime = self._dense_cost if self._dense_cost < math.inf else ROW_NORMS_PASSES
         self._starts_dense = self._dense_cost <= max(
             QUICK_PASSES, QUICK_PRODUCTS / (problem.inner.n_samples * dimension)
         )
@@ -72,7 +78,6 @@ class ValueFunction:
 
     def _forget(self) -> None:
         self._solved.clear()
-        self._v = np.zeros(n_entries(self._problem.inner_var0))
         self._curvature: SampledHessian | RowNorms | None = None
         self._rng, self._first = np.random.default_rng(0), 0.0
 
@@ -103,7 +108,7 @@ class ValueFunction:
         """The latest minimum with its gradient."""
         value, z = latest
         with precision("float64"), np.errstate(all="ignore"):
-            self._v = v = self._solve_linear(z, -self._f.slope(z).gradient, 10 * tolerance)
+            v = self._solve_linear(z, -self._f.slope(z).gradient, 10 * tolerance)
             return Solution(value, self._f.along_x(z) + self._g.along_x(z, v), z, v)
 
     def _minimise(self, tolerance: float) -> Minimum:
@@ -115,10 +120,11 @@ class ValueFunction:
         self._first = self._first or abs(here.value)
         search = _Search(self._adapted(z))
         renewed, outer, least, n_stalled = g.passes, self._f.slope(z), math.inf, 0
-        while True:
+        for n_steps in count():
             step = search.direction(here.gradient)
             error = search.error(here.gradient, outer.gradient)
-            is_stuck = n_stalled > MAX_STALLED_STEPS or g.passes > limit
+            patience = 5 if error < STANDARD / 10 else max(MAX_STALLED_STEPS, n_steps // 3)
+            is_stuck = n_stalled > patience or g.passes > limit
             if is_stuck or error <= tolerance * _scale(outer, z):
                 before, outer = self._f.slope(z), self._f.slope(z + step)
                 if not np.isfinite(outer.value):
@@ -130,8 +136,8 @@ class ValueFunction:
                     self._solved.appendleft((x, z + step))
                     return Minimum(outer.value, z + step)
                 if is_stuck:
-                    raise InexactError(_WORN_OUT if g.passes > limit else _NO_PROGRESS)
-            if g.passes - renewed > self._dense_cost:
+                    break
+            if g.passes - renewed > self._lifetime:
                 search, outer = _Search(self._renewed(z)), self._f.slope(z)
                 renewed = g.passes
                 continue
@@ -139,13 +145,14 @@ class ValueFunction:
             rounding = 1e-13 * abs(here.value) + 1e-15 * self._first
             if (found := _line_search(g, z, here, step, rounding)) is None:
                 # Only a new preconditioner can still help.
-                n_stalled, renewed = n_stalled + MAX_STALLED_STEPS // 2 + 1, -1e9
+                n_stalled, renewed = n_stalled + patience // 2 + 1, -1e9
                 continue
             move, there = found
             search.learn(move, there.gradient - here.gradient)
             has_fallen = there.value < here.value - rounding
             n_stalled = 0 if has_fallen or error < 0.9 * least else n_stalled + 1
             z, here, least = z + move, there, least if n_stalled else min(least, error)
+        raise InexactError(_WORN_OUT if g.passes > limit else _NO_PROGRESS)
 
     def _adapted(self, z: np.ndarray) -> SampledHessian | RowNorms:
         if self._curvature is None and not self._starts_dense:
@@ -162,7 +169,10 @@ class ValueFunction:
             return False
         return bool(abs(flatten(self._g.x) - curvature.x).max() > MAX_DRIFT)
 
-    def _renewed(self, z: np.ndarray) -> SampledHessian:
+    def _renewed(self, z: np.ndarray) -> SampledHessian | RowNorms:
+        if self._dense_cost == math.inf:
+            self._curvature = RowNorms(self._g, z, self._rng)
+            return self._curvature
         before = self._curvature if isinstance(self._curvature, SampledHessian) else None
         self._curvature = SampledHessian(self._g, z, self._rng, before)
         return self._curvature
@@ -178,7 +188,7 @@ class ValueFunction:
             )
             return cg(hessian, target, guess, rtol=tolerance, maxiter=int(n_steps), M=inverse)
 
-        v, failed = attempt(self._v, min(max(self._dense_cost, 30), MAX_PASSES))
+        v, failed = attempt(np.zeros_like(z), min(max(self._dense_cost, 30), MAX_PASSES))
         if failed and self._dense_cost < math.inf:
             with suppress(NotConvexError):
                 self._renewed(z)
@@ -228,7 +238,7 @@ class _Search:
     def error(self, of_g: np.ndarray, of_f: np.ndarray) -> float:
         """To first order, h - f is -grad f' H^-1 grad g. This bounds it by Cauchy-Schwarz."""
         squares = [abs(one @ self._curvature.solve(one)) for one in (of_g, of_f)]
-        return math.sqrt(squares[0]) * math.sqrt(squares[1]) / self._flattest
+        return MARGIN * math.sqrt(squares[0]) * math.sqrt(squares[1]) / self._flattest
 
 
 def _scale(outer: Slope, z: np.ndarray) -> float:
