@@ -18,7 +18,7 @@ def finals(results):
 def test_the_quickstart_improves_every_curve_and_makes_a_report(workspace):
     _, results = workspace.run("--config", "config/quickstart.yml", report=True)
     curves = results.groupby(["dataset_name", "solver_name"]).objective_value
-    assert len(curves) == 12
+    assert len(curves) == 16
     assert (curves.last() < 0.8 * curves.first()).all()
     assert "AmIGO" in next((workspace.folder / "outputs").glob("*_last.html")).read_text("utf-8")
     [example] = re.findall(
@@ -167,7 +167,7 @@ def test_laying_out_runs_does_not_start_jax(workspace):
     )
     arguments = "parent", "run", ".", "--collect", "-j2", "-sSABA", "-sAID", "-sOptuna", *datasets
     output = workspace.command(*arguments).communicate()[0]
-    assert output.count("not run yet") == 12
+    assert output.count("not run yet") == 16
     assert "started: False" in output
     assert "Traceback" not in output
 

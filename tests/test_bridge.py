@@ -16,7 +16,6 @@ from benchmark_utils.bridge import fingerprint
 from benchmark_utils.tuning.config import read_config, solvers
 
 CHILD = """
-from benchmark_utils.bridge import fingerprint
 from benchmark_utils.stochastic_jax_solver import load_solver
 
 class Solver(load_solver({parent!r})):
@@ -51,9 +50,7 @@ def test_prepare_fetches_again_what_was_deleted(tmp_path, monkeypatch):
     (file := tmp_path / "fetching.py").write_text(
         f"""
 from pathlib import Path
-from benchmark_utils.bridge import fingerprint
 from benchmark_utils.bilevel_dataset import BilevelDataset
-from benchmark_utils.bridge import fingerprint
 from benchmark_utils.checks.known_problem import known_task
 
 class Dataset(BilevelDataset):
@@ -138,9 +135,7 @@ OTHER = {
     "benchmark_utils/parameters.py": "OWNER = 'the other'",
     "objective.py": """
 from benchopt import BaseObjective
-from benchmark_utils.bridge import fingerprint
 from benchmark_utils.parameters import OWNER
-from benchmark_utils.bridge import fingerprint
 from benchmark_utils.stochastic_jax_solver import OWNER
 class Objective(BaseObjective):
     name = OWNER
@@ -165,7 +160,6 @@ if not {other_first}:
     Benchmark(".")
 assert bb.solve(bb.load_task("simulated"), "MA-SOBA", max_iterations=3).value > 0
 assert isinstance(task, bb.Task) and issubclass(bb.load_solver("SABA"), bb.StochasticJaxSolver)
-from benchmark_utils.bridge import fingerprint
 from benchmark_utils.stochastic_jax_solver import OWNER
 print(get_running_benchmark().get_benchmark_objective().name, OWNER)
 """

@@ -206,3 +206,32 @@ def test_a_tuning_gives_the_whole_budget_or_records_what_it_gave(options, part, 
 
 def test_a_timeout_reads_as_benchopt_reads_it():
     assert [internals.timeout_in_seconds(text) for text in (5, "2.7", "10m")] == [5, 2, 600]
+
+
+ANEW = """
+from benchopt import BaseSolver
+class Solver(BaseSolver):
+    name, sampling_strategy, parameters = "anew", "{strategy}", dict(size=[1])
+    def set_objective(self, problem): self.z, self.x = problem.inner_var0, problem.outer_var0
+    def run(self, stop): self.n = {count}
+    def get_result(self):
+        return dict(inner_var=self.z, outer_var=self.x / (1 + self.n), oracle_calls=10 * self.n**2)
+"""
+
+
+def test_a_solver_that_starts_anew_gets_the_last_count_that_fits(tmp_path):
+    (file := tmp_path / "anew.py").write_text(ANEW.format(strategy="iteration", count="stop"))
+    curve = bb.solve(SMALL_TASK, file, max_calls=10_000).curve
+    assert (curve.iterations.iloc[-1], curve.stop_reason.iloc[-1]) == (31, "max_calls")
+    assert curve.iterations.is_monotonic_increasing
+
+
+@pytest.mark.parametrize("strategy", ["run_once", "iteration", "tolerance"])
+def test_a_first_point_past_the_budget_is_scored_at_the_start_and_never_wins(strategy, tmp_path):
+    file = tmp_path / f"first_{strategy}.py"
+    file.write_text(ANEW.format(strategy=strategy, count="self.size"))
+    result = bb.solve(SMALL_TASK, file, size=32, max_calls=10_000)
+    assert (result.x.tolist(), result.curve.oracle_calls.tolist()) == ([-2] * 3, [0])
+    if strategy == "run_once":
+        best = bb.tune(SMALL_TASK, file, size=[1, 5, 50], max_calls=10_000)
+        assert best.setting == {"size": 5}

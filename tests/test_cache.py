@@ -1,10 +1,14 @@
 # ruff: noqa: E501
 """The caches see whatever changes a result, and survive whatever does not."""
 
+import importlib
 import re
+import sys
 from contextlib import nullcontext
 from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -199,12 +203,75 @@ def test_the_digest_of_the_data_sees_an_entry_but_not_rounding():
     assert same == rounded != other
 
 
-def test_a_data_file_that_a_plain_solver_names_is_part_of_its_code(tmp_path):
-    (file := tmp_path / "loads.py").write_text(
-        named(PLAIN, "loads") + "\nWEIGHTS = 'w.npy'\n", "utf-8"
-    )
-    digests = set()
-    for number in (1, 2, 2):
-        np.save(tmp_path / "w.npy", number)
-        digests.add(sources.sources_of(bb.load_solver(file)))
-    assert len(digests) == 2
+def shrinkage(strength, bounds=None):
+    def loss(z, x, sample):
+        return (z - sample) ** 2
+
+    inner = bb.FiniteSum(loss, np.arange(4.0), lambda z, x: strength(x) * z**2)
+    problem = bb.Problem(inner, bb.FiniteSum(loss, np.ones(3)), 0.0, 0.0, bounds)
+    return bb.Task(problem, strongly_convex=True)
+
+
+def test_the_digest_of_the_data_sees_a_change_far_from_the_start():
+    tasks = [
+        shrinkage(lambda x, floor=floor: jnp.exp(jnp.maximum(x, floor))) for floor in (-0.5, -5)
+    ]
+    tasks += [shrinkage(jnp.exp, bounds) for bounds in (None, (-1, 1), (-9, 9))]
+    assert len(set(map(fingerprint.of_data, tasks))) == 5
+
+
+def test_a_custom_derivative_is_part_of_the_problem():
+    def with_slope(factor):
+        exp = jax.custom_jvp(lambda x: jnp.exp(x))
+        exp.defjvps(lambda tangent, value, _: factor * value * tangent)
+        return fingerprint.of_problem(shrinkage(exp), "float32")
+
+    assert with_slope(0.1) == with_slope(0.1) != with_slope(1.0)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def rate(): return np.load('rate.npy')",
+        "def rate(): return np.load(Path(__file__).parent / 'deep' / 'down' / 'other.npy')",
+        "class Holder:\n    _rate = float(Path('rate.txt').read_text())",
+        "def rate(*, rate=float(Path('rate.txt').read_text())): return rate",
+        "CONFIG = configparser.ConfigParser(dict(rate=Path('rate.txt').read_text()))",
+        "def rate(): return os.environ['SOME_RATE']",
+        "def rate():\n    from .lazy import RATE\n    return RATE",
+    ],
+    ids=[
+        "file",
+        "file in folders",
+        "attribute",
+        "default",
+        "config",
+        "variable",
+        "relative import",
+    ],
+)
+def test_code_that_cannot_be_traced_is_known_by_all_that_it_reads(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (folder := tmp_path / "package" / "deep" / "down").mkdir(parents=True)
+    head = "import configparser, os\nfrom pathlib import Path\nimport numpy as np\n"
+    (tmp_path / "package" / "__init__.py").write_text(head + code)
+
+    def digests(rate):
+        np.save("rate.npy", rate), np.save(folder / "other.npy", rate)
+        (tmp_path / "rate.txt").write_text(str(rate))
+        (tmp_path / "package" / "lazy.py").write_text(f"RATE = {rate}")
+        monkeypatch.setenv("SOME_RATE", str(rate))
+        try:
+            return sources.sources_of(importlib.import_module("package"))
+        finally:
+            sys.modules.pop("package"), sys.modules.pop("package.lazy", None)
+
+    assert digests(0.1) == digests(0.1) != digests(0.3)
+
+
+def test_a_base_class_among_the_shared_code_is_the_users():
+    base = type("Base", (), {"__module__": "benchmark_utils.estimators.directions"})
+    assert not sources.is_core(base)
+    assert all(map(sources.is_core, bb.StochasticJaxSolver.__mro__))

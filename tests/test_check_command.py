@@ -62,7 +62,7 @@ def test_a_fault_is_named(template, right, wrong, message, tmp_path, monkeypatch
     def until_named(*arguments):  # The later checks would only cost their compilation.
         for verdict in every_verdict(*arguments):
             yield verdict
-            if verdict.failure and message in f"FAILED {verdict.title} {verdict.failure}":
+            if verdict.reason and message in f"{verdict.outcome} {verdict.title} {verdict.reason}":
                 return
 
     every_verdict = verdicts.verdicts

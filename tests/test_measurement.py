@@ -106,8 +106,8 @@ def test_compilation_is_reported_apart_and_never_repeated():
             other = task("simulated", **sizes, random_state=seed)
             bb.solve(other, "AmIGO", step_size=step_size, repetition=repetition, max_iterations=8)
         benchopt_run("-s", "AmIGO[step_size=[0.1,0.2]]", "-d", loaded.name, "-n", 5, "-r", 2)
-    # The one that is left gives the digest of the data, for the result file.
-    assert (len(before_the_clock), len(durations)) == (2, 1)
+    # The two that are left give the digest of the data, for the result file.
+    assert (len(before_the_clock), len(durations)) == (2, 2)
 
 
 def test_filling_the_memory_is_the_solvers_work(curve_of):

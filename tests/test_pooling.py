@@ -140,6 +140,21 @@ def test_a_stored_run_that_the_default_time_ended_is_cut():
     assert leaderboard.table(comparison, 0).status.tolist() == ["ranked", "cut"]
 
 
+@pytest.mark.parametrize("other", ["A[a=1]", "A[a=2]"], ids=["seed", "setting"])
+def test_what_diverged_before_a_cut_does_not_stand_for_the_solver(other):
+    cut = (
+        recent("A[a=1]", [1, math.inf], 0, day=2, solver_digest="b"),
+        *(
+            recent(other, [1, 0.9], k, day=2, solver_digest="b", stop_reason="max_runs")
+            for k in (1, 2)
+        ),
+    )
+    [alone], [beside] = compared(*cut), compared(*cut, recent("A[a=1]", falling(0.7)))
+    assert leaderboard.table(alone, 0).status.tolist() == ["cut"]
+    assert "Diverged" not in str(notes_on(alone))
+    assert rows(beside) == {"A": (0.7, 1)}
+
+
 def test_points_without_a_value_are_no_gap_and_no_setback():
     [comparison] = compared(recent("A", [1, np.nan, 0.2, np.nan, np.nan, 0.1, np.nan, 0.1]))
     assert leaderboard.table(comparison, 0.3).calls_to_target[0] == CALLS[2]

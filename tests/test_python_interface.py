@@ -219,7 +219,7 @@ def test_results_are_read_as_the_report_reads_them(tmp_path):
     with pytest.raises(bb.InputError, match="choose a problem: 'digits' or 'simulated'"):
         report.plot()
     axes = report.plot("test_error", "time", "digits")
-    assert {text.get_text() for text in axes.get_legend().texts} == {"SABA", "BOME"}
+    assert {text.get_text() for text in axes.get_legend().texts} == {"SABA (cut)", "BOME (cut)"}
 
 
 @pytest.mark.parametrize(

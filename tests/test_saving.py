@@ -110,6 +110,16 @@ def test_tuning_one_solver_keeps_the_others(grid, entries, tune, tmp_path):
     assert contents(tmp_path / "out") == files
 
 
+def test_a_solver_is_known_again_however_it_is_spelt(tune, tmp_path):
+    for name in (
+        ROOT / "solvers" / "soba.py",
+        ROOT / "config" / ".." / "solvers" / "soba.py",
+        "soba",
+    ):
+        assert tune("-s", f"{name}[step_size=0.2]", "--overwrite").exit_code == 0
+        assert len(yaml.safe_load((tmp_path / "out" / "best.yml").read_bytes())["solver"]) == 1
+
+
 def test_adam_is_tuned_apart_from_the_papers_method(tune, tmp_path):
     output = tune("-s", "SOBA[step_size=[0.01,0.1],outer_optimizer=[sgd,adam]]").output
     assert "SOBA: value" in output

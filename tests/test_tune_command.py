@@ -207,7 +207,7 @@ def test_a_time_budget_becomes_the_same_iterations_for_every_setting(tmp_path, m
     config, record = outputs_in(tmp_path)
     winners = [{"SOBA": {"step_size": 1e-3}}, "HOAG", f"{plain}[step_size=0.1]"]
     assert yaml.safe_load(config)["solver"] == winners
-    assert record.iterations.tolist() == [999, 999, 999, 9, 9]
+    assert record.iterations.tolist() == [999, 999, 999, 8, 8]
 
 
 def tune_here(file, *arguments):

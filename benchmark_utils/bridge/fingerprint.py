@@ -16,7 +16,14 @@ import jax
 import psutil
 
 from benchmark_utils.bridge import internals
-from benchmark_utils.bridge.sources import Sources, core_files, files_digest, sha, sources_of
+from benchmark_utils.bridge.sources import (
+    Sources,
+    core_files,
+    files_digest,
+    is_core,
+    sha,
+    sources_of,
+)
 from benchmark_utils.engine.program import program_for
 from benchmark_utils.engine.solving import uses_engine
 from benchmark_utils.engine.stepper import inputs_on_host
@@ -105,7 +112,7 @@ def of_solver(solver: Any, task: Task, dtype: str) -> SolverCode:
 def _traced(solver: Any, task: Task, dtype: str) -> str:
     inputs = inputs_on_host(task.shapes(dtype)[0], solver.engine_parameters())
     program = program_for(solver.method(), inputs)
-    own = [base for base in type(solver).__mro__ if not internals.is_shared(base)]
+    own = [base for base in type(solver).__mro__ if not is_core(base)]
     is_whole = program.is_whole and not any(name in vars(base) for base in own for name in UNTRACED)
     return sha(program.digests, solver.z_descends_f, is_whole or of_class(type(solver)))
 

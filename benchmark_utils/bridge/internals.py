@@ -120,14 +120,14 @@ def file_of(component: Any) -> Path:
     return Path(getattr(component, "_module_filename", ""))
 
 
-def is_shared(base: type) -> bool:
+def _is_shared(base: type) -> bool:
     shared = {"benchopt", "benchmark_utils", *sys.stdlib_module_names}
     return base.__module__.partition(".")[0] in shared
 
 
 def parent_hashes(component: type) -> list[str]:
     """Of the users' files that it inherits from, as they are now."""
-    bases = (base for base in component.__mro__[1:] if not is_shared(base))
+    bases = (base for base in component.__mro__[1:] if not _is_shared(base))
     modules = [sys.modules.get(base.__module__) for base in bases]
     files = [Path(getattr(module, "__file__", None) or "") for module in modules]
     return [get_file_hash(file) for file in files if file.is_file()]

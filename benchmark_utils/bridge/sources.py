@@ -5,14 +5,20 @@ Comments, docstrings, annotations, layout and error messages do not count.
 
 import ast
 import hashlib
+import inspect
+import os
+import re
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from argparse import Namespace
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
-from importlib.util import find_spec
+from importlib.util import find_spec, resolve_name
+from numbers import Number
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -26,17 +32,21 @@ from benchmark_utils.problems.problem import as_numpy
 SHARED = Path(__file__).resolve().parents[1]
 # What runs and measures every solver. It has one digest, and is no part of any solver's.
 CORE = ("bridge", "engine", "problems", "devices.py", "parameters.py", "stochastic_jax_solver.py")
-SET_BY_BENCHOPT = ("stopping_criterion", "sampling_strategy")
+# Python and benchopt put these into a class.
+NOT_THE_AUTHORS = (
+    *("stopping_criterion", "sampling_strategy", "_module_filename", "_benchmark_dir"),
+    *("_file_hash", "_import_ctx", "_abc_impl", "_is_protocol"),
+)
 # Text in the code that names such a file is taken to be read, not written.
 DATA_SUFFIXES = (".npy", ".npz", ".json", ".yml", ".yaml", ".toml", ".pkl", ".mat")
 
 
 class Sources(NamedTuple):
-    """Digests: of the users' files, of the values in them, and of the libraries that they call."""
+    """Digests of the users' files, their values, and the libraries and variables that they use."""
 
     files: str
     values: str
-    libraries: str
+    surroundings: str
 
 
 def sha(*parts: Any) -> str:
@@ -58,14 +68,14 @@ def sources_of(root: Any) -> Sources:
         walk.visit(root)
     except Exception:  # What cannot be read may have changed, so it equals nothing.
         walk.values.append(uuid.uuid4().hex)
-    return Sources(files_digest(walk.files), sha(*walk.values), sha(*sorted(walk.libraries)))
+    return Sources(files_digest(walk.files), sha(*walk.values), sha(*sorted(walk.surroundings)))
 
 
 class _Walk:
     def __init__(self) -> None:
         self.files: set[Path] = set()
         self.values: list[Any] = []
-        self.libraries: set[tuple[str, str]] = set()
+        self.surroundings: set[tuple[str, str]] = set()
         self._seen: dict[int, Any] = {}  # Held, so that their ids stay theirs.
 
     def visit(self, thing: Any) -> None:
@@ -80,11 +90,11 @@ class _Walk:
         match thing:
             case np.ndarray() | np.generic() | jax.Array():
                 return [thing.shape, hashlib.sha256(as_numpy(thing).tobytes()).hexdigest()]
-            case list() | tuple():
+            case list() | tuple() | deque():
                 return thing
             case set() | frozenset():
                 return sorted(thing, key=repr)
-            case dict():
+            case Mapping() if thing is not os.environ:
                 return [part for pair in thing.items() for part in pair]
             case ModuleType():
                 return self._of_module(thing)
@@ -93,18 +103,27 @@ class _Walk:
                 return [sys.modules.get(thing.__module__), *map(_attributes, own), *own]
             case FunctionType() if _own_file(thing.__module__):
                 cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-                return [sys.modules[thing.__module__], thing.__defaults__, cells]
+                return [
+                    sys.modules[thing.__module__],
+                    thing.__defaults__,
+                    thing.__kwdefaults__,
+                    cells,
+                ]
             case partial():
                 return [thing.func, thing.args, thing.keywords]
             case MethodType():
                 return [thing.__func__, thing.__self__]
             case Path():
                 return [_data_digest(thing)]
+            case Number():
+                return [str(thing)]
         if callable(thing) and (wrapped := getattr(thing, "__wrapped__", None)):
             return [wrapped]
         if isinstance(thing, FunctionType):
             return [sys.modules.get(thing.__module__)]
-        is_record = isinstance(thing, SimpleNamespace) or hasattr(thing, "__dataclass_fields__")
+        is_record = isinstance(thing, SimpleNamespace | Namespace) or hasattr(
+            thing, "__dataclass_fields__"
+        )
         if is_record or _own_file(type(thing).__module__):
             return [type(thing), getattr(thing, "__dict__", None)]
         if type(thing).__module__.partition(".")[0] in sys.stdlib_module_names:
@@ -115,20 +134,26 @@ class _Walk:
 
     def _of_module(self, module: ModuleType) -> Iterator[Any]:
         if (file := _own_file(module.__name__)) is None:
-            self.libraries.add(_library(module.__name__))
+            self.surroundings.add(_library(module.__name__))
             return
         self.files.add(file)
         outline = _outline(file.read_bytes())
         yield _attributes(module)
-        for name in outline.imports:  # Those within functions have not run yet.
+        for written in outline.imports:  # Those within functions have not run yet.
             with suppress(Exception):  # Its own import will say what is wrong.
+                name = resolve_name(written, module.__package__)
                 spec = find_spec(name.partition(".")[0])
                 if spec and not _is_installed(Path(spec.origin or "")):
                     yield import_module(name)
                 else:
-                    self.libraries.add(_library(name))
-        for text in outline.data_files:
-            yield [_data_digest(folder / text) for folder in (Path(), file.parent)]
+                    self.surroundings.add(_library(name))
+        yield [
+            digest for path in _named_files(outline.texts, file) if (digest := _data_digest(path))
+        ]
+        if b"environ" in file.read_bytes() or b"getenv" in file.read_bytes():
+            self.surroundings |= {
+                (text, os.environ[text]) for text in outline.texts if text in os.environ
+            }
 
 
 @cache
@@ -139,10 +164,19 @@ def _library(module: str) -> tuple[str, str]:
 
 
 def _attributes(holder: Any) -> list[Any]:
-    """Python and benchopt keep their own notes, such as paths, under names that begin with _."""
-    pairs = sorted(pair for pair in vars(holder).items() if pair[0] not in SET_BY_BENCHOPT)
-    prefix = "_" if isinstance(holder, type) else "__"
-    return [part for name, part in pairs if not name.startswith(prefix) or callable(part)]
+    pairs = sorted(pair for pair in vars(holder).items() if pair[0] not in NOT_THE_AUTHORS)
+    return [part for name, part in pairs if not name.startswith("__") or inspect.isfunction(part)]
+
+
+def _named_files(texts: list[str], source: Path) -> list[Path]:
+    """The data files that these texts name, near that source or in the folders that they name."""
+    if not (names := [text for text in texts if text.endswith(DATA_SUFFIXES)]):
+        return []
+    folders = [Path.cwd(), source.parent, source.parent.parent]
+    parts = [text for text in dict.fromkeys(texts) if text.strip(". /")]
+    for _ in range(3):
+        folders += [one / text for one in folders for text in parts if (one / text).is_dir()]
+    return list(dict.fromkeys((one / name).resolve() for one in folders for name in names))
 
 
 def _data_digest(file: Path) -> str | None:
@@ -156,8 +190,18 @@ def _own_file(module: str | None) -> Path | None:
     if name is None or not name.endswith(".py") or str(module).startswith("bilevel_bench"):
         return None
     file = Path(name).resolve()
-    is_core = any(file.is_relative_to(SHARED / part) for part in (*CORE, "__init__.py"))
-    return None if is_core or _is_installed(file) else file
+    return None if _is_core(file) or _is_installed(file) else file
+
+
+def is_core(base: type) -> bool:
+    """Whether this base class is the engine's, benchopt's or Python's."""
+    file = Path(getattr(sys.modules.get(base.__module__), "__file__", None) or "").resolve()
+    package = base.__module__.partition(".")[0]
+    return package in {"benchopt", *sys.stdlib_module_names} or _is_core(file)
+
+
+def _is_core(file: Path) -> bool:
+    return any(file.is_relative_to(SHARED / part) for part in (*CORE, "__init__.py"))
 
 
 def _is_installed(file: Path) -> bool:
@@ -169,7 +213,7 @@ def _is_installed(file: Path) -> bool:
 class _Outline(NamedTuple):
     digest: str
     imports: list[str]
-    data_files: list[str]
+    texts: list[str]
 
 
 @cache
@@ -179,9 +223,11 @@ def _outline(source: bytes) -> _Outline:
         match node:
             case ast.Import(names):
                 imports += [alias.name for alias in names]
-            case ast.ImportFrom(str(name), names, 0):
-                imports += [name, *(f"{name}.{alias.name}" for alias in names)]
-            case ast.Constant(str(text)) if len(text) < 200 and text.endswith(DATA_SUFFIXES):
+            case ast.ImportFrom(name, names, level):
+                base = "." * (level or 0) + (f"{name}." if name else "")
+                imports += [base.removesuffix(".") if name else base]
+                imports += [base + alias.name for alias in names]
+            case ast.Constant(str(text)) if re.fullmatch(r"[\w./ -]{1,200}", text):
                 texts.append(text)
     return _Outline(sha(_meaning(module)), imports, texts)
 

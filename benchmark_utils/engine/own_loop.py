@@ -18,6 +18,8 @@ from benchmark_utils.parameters import InputError
 SPACING, FIRST_TOLERANCE, LEAST_TOLERANCE = 1.5, 3e38, 1e-15
 # Between evaluations, the iterates are copied each time the iterations have grown by this share.
 LOOK_SHARE = 1 / 200
+# A solver that starts anew for each count is brought this near to the last count that fits.
+BISECTION_SHARE = 1 / 100
 # How deep into a solver's attributes its arrays are looked for, and how far into each container.
 MAX_DEPTH, MAX_ITEMS = 4, 100
 
@@ -31,17 +33,27 @@ class OwnLoop:
 
     def __init__(self, solver: Any, conditions: Conditions, show: Callable[[float], None]) -> None:
         self._solver, self._budget, self._show = solver, conditions.budget, show
-        self._recorder = conditions.recorder()
+        self._recorder, problem = (
+            conditions.recorder(),
+            conditions.task.on_device(conditions.dtype)[0],
+        )
+        self._start = problem.inner_var0, problem.outer_var0
         self._time, self._stop_reason = 0.0, ""
         # The latest look, as long as it is not recorded, and its cost.
         self._unrecorded: dict[str, Any] | None = None
         self._cost: Row = {}
 
     def finish(self) -> Result:
-        if self._solver.sampling_strategy == "callback":
-            self._run_with_callback()
-        else:
-            self._run_anew()
+        match self._solver.sampling_strategy:
+            case "callback":
+                self._run_with_callback()
+            case "tolerance":
+                self._run_to_tolerances()
+            case "run_once":
+                self._run_anew(0, 0)
+                self._stop_reason = self._stop_reason or "run_once"
+            case _:
+                self._run_for_iterations()
         self._record()
         return self._recorder.result(str(self._solver), self._stop_reason or "the solver")
 
@@ -69,24 +81,36 @@ class OwnLoop:
             self._time += time.perf_counter() - began
             self._look(next(calls), is_due=True)
 
-    def _run_anew(self) -> None:
-        strategy = self._solver.sampling_strategy
-        stop: Any = FIRST_TOLERANCE if strategy == "tolerance" else 0
-        while not self._stop_reason:
-            interrupts.check()
-            self._solver.pre_run_hook(stop)
-            began = time.perf_counter()
-            self._solver.run(stop)
-            self._time = time.perf_counter() - began
-            if strategy == "tolerance":
-                self._look(len(self._recorder.rows), is_due=True, tolerance=stop)
-                if stop == (stop := self._next_tolerance(stop)):
-                    return
-            else:
-                self._look(stop, is_due=True)
-                stop = self._in_budget(stop, self._next_row(stop))
-            if strategy == "run_once":
-                self._stop_reason = "run_once"
+    def _run_to_tolerances(self) -> None:
+        tolerance, previous = FIRST_TOLERANCE, None
+        while not self._stop_reason and tolerance != previous:
+            self._run_anew(tolerance, len(self._recorder.rows), tolerance=tolerance)
+            previous, tolerance = tolerance, self._next_tolerance(tolerance)
+
+    def _run_for_iterations(self) -> None:
+        within, stop = 0, 0
+        while self._run_anew(stop, stop) and not self._stop_reason:
+            within, stop = stop, self._in_budget(stop, self._next_row(stop))
+        if self._cost["iterations"] == stop:
+            return
+        # That count was past the budget, and one between the two may fit.
+        reason, past = self._stop_reason, stop
+        while (
+            past - within > max(1, within * BISECTION_SHARE) and self._recorder.stop_reason is None
+        ):
+            middle = (within + past) // 2
+            within, past = (middle, past) if self._run_anew(middle, middle) else (within, middle)
+        self._stop_reason = self._recorder.stop_reason or reason
+
+    def _run_anew(self, stop: Any, iterations: int, **columns: Any) -> bool:
+        """False if that went past the budget."""
+        interrupts.check()
+        self._solver.pre_run_hook(stop)
+        began = time.perf_counter()
+        self._solver.run(stop)
+        self._time, n_rows = time.perf_counter() - began, len(self._recorder.rows)
+        self._look(iterations, is_due=True, **columns)
+        return len(self._recorder.rows) > n_rows
 
     def _next_tolerance(self, tolerance: float) -> float:
         if hasattr(self._solver, "get_next"):
@@ -113,9 +137,11 @@ class OwnLoop:
             cost["oracle_calls"] = int(reported["oracle_calls"])
         else:
             _require_other_limit(self._solver.name, self._budget)
-        # The first look is kept whatever it cost, so that there is a row to show.
-        if self._cost and (passed := self._budget.passed(cost)):
+        if passed := self._budget.passed(cost):
             self._stop_reason = passed
+            if not self._cost:  # Only the start is within the budget.
+                self._cost = dict.fromkeys(cost, 0) | columns
+                self._unrecorded = {"inner_var": self._start[0], "outer_var": self._start[1]}
             return
         self._unrecorded, self._cost = on_host(reported), cost
         self._show(self._budget.progress(cost))

@@ -8,27 +8,35 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.flatten_util import ravel_pytree
 
 from benchmark_utils.problems.precision import precision
 from benchmark_utils.problems.problem import FiniteSum, PyTree, as_numpy, flatten, unflatten
 from benchmark_utils.problems.task import Task
 
-DIGITS = 9
+DIGITS, FAR_DIGITS = 9, 5
+# A few samples are also tried this far from the start, where a loss may have another form.
+DISTANCES, N_FEW = (0.3, 1, 3, 10, 30, 100), 16
 
 
 def probes(task: Task) -> list[str]:
-    """What g, f and the averages give at a fixed point near the start, where zeros hide nothing."""
+    """What g, f and the averages give at fixed points around the start."""
     problem, averages = task.on_device("float64")
     functions = [problem.inner, problem.outer, *(averages[name] for name in sorted(averages))]
     start = problem.inner_var0, problem.outer_var0
     flat = flatten(start)
-    point = flat + 0.1 * np.sin(1.0 + np.arange(len(flat))) ** 2
+    move = np.sin(1.0 + np.arange(len(flat))) ** 2
+    point, far = flat + 0.1 * move, flat + np.outer([*DISTANCES, *np.negative(DISTANCES)], move)
     with precision("float64"):
         found = _sizes(functions, *unflatten(point, start))
         if not np.isfinite(flatten(found)).all():  # The point is outside a loss's domain.
             found = _sizes(functions, *start)
+        at_a_distance = flatten(_on_few(functions, start, far))
     counts = [len(flat), *(function.n_samples for function in functions)]
-    return [f"{number:.{DIGITS}g}" for number in (*counts, *flatten(found), abs(flat).sum())]
+    near = *counts, *flatten(found), abs(flat).sum(), *(problem.outer_bounds or ())
+    # Past a loss's own rounding, only its size is certain.
+    distant = (f"{number:.{FAR_DIGITS}g}" for number in np.round(at_a_distance, 10))
+    return [*(f"{number:.{DIGITS}g}" for number in near), *distant]
 
 
 def magnitudes(task: Task) -> list[float]:
@@ -59,3 +67,15 @@ def _sizes(functions: list[FiniteSum], z: PyTree, x: PyTree) -> list[jax.Array]:
         return jnp.append(sums, function.penalty(z, None if function.per_sample_x else x))
 
     return list(map(sizes, functions))
+
+
+@jax.jit
+def _on_few(functions: list[FiniteSum], like: PyTree, points: jax.Array) -> list[jax.Array]:
+    def sizes(point: jax.Array) -> list[jax.Array]:
+        z, x = ravel_pytree(like)[1](point)
+        blocks = (function.block(0, N_FEW) for function in functions)
+        losses = [abs(block.losses(z, block.own_part(x))).sum() for block in blocks]
+        penalised = (one for one in functions if one.penalty is not None)
+        return losses + [one.penalty(z, None if one.per_sample_x else x) for one in penalised]  # type: ignore[misc]
+
+    return list(lax.map(sizes, points))

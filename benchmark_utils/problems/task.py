@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 
 from benchmark_utils.parameters import InputError
+from benchmark_utils.problems.derivatives import on_block
 from benchmark_utils.problems.digests import constants
 from benchmark_utils.problems.narrowing import require_32_bits
 from benchmark_utils.problems.precision import precision
@@ -124,11 +126,17 @@ class Task:
         return shapes
 
     def traced(self, dtype: str) -> Any:
-        """The program of g, f and the averages, as they are now."""
+        """The program of g, f and the averages as they are now, with any custom derivatives."""
+        with suppress(Exception):  # A loss for a black-box search may have no derivative.
+            return self._traced(dtype, order=2)
+        return self._traced(dtype, order=0)
 
-        def values(problem: Problem, averages: dict[str, FiniteSum]) -> list[jax.Array]:
-            functions = problem.inner, problem.outer, *averages.values()
-            return [one.value(problem.inner_var0, problem.outer_var0) for one in functions]
+    def _traced(self, dtype: str, order: int) -> Any:
+        def values(problem: Problem, averages: dict[str, FiniteSum]) -> list[Any]:
+            z, x = problem.inner_var0, problem.outer_var0
+            blocks = (one.block(0, one.n_samples) for one in (problem.inner, problem.outer))
+            levels = [on_block(block, z, x, z, order) for block in blocks]
+            return [levels, [one.value(z, x) for one in averages.values()]]
 
         with precision(dtype):
             return jax.make_jaxpr(values)(*self.shapes(dtype))
@@ -148,7 +156,7 @@ class Task:
 
     def _require_32_bits(self) -> None:
         # Some losses hold the extremes of their own dtype, so their floats are left alone.
-        held = [one for one in constants(self.traced("float64")) if not is_key(one)]
+        held = [one for one in constants(self._traced("float64", order=0)) if not is_key(one)]
         integers = [one for one in held if np.asarray(one).dtype.kind in "iu" and np.ndim(one)]
         require_32_bits(pair for pair in self._named_arrays() if not is_key(pair[1]))
         require_32_bits(("an array that a loss closes over", one) for one in integers)

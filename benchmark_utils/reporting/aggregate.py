@@ -37,6 +37,7 @@ class Entry:
     """One setting of a solver, with one run per seed."""
 
     runs: list[RecordedRun]
+    is_cut: bool = False
 
     @property
     def solver(self) -> str:
@@ -49,10 +50,6 @@ class Entry:
     @cached_property
     def value(self) -> float:
         return float(np.median(self.finals("value")))
-
-    @property
-    def is_cut(self) -> bool:
-        return self.runs[0].cut_by is not None
 
     @property
     def has_no_value(self) -> bool:
@@ -82,7 +79,8 @@ class Comparison:
         """Every entry, by solver. Cut runs stand in only for a solver that has no other."""
         complete = {run.solver for run in self.pool.complete}
         runs = self.pool.complete + [run for run in self.pool.cut if run.solver not in complete]
-        entries = map(Entry, grouped(runs, lambda run: str(run.setting)).values())
+        by_setting = grouped(runs, lambda run: str(run.setting)).values()
+        entries = (Entry(some, is_cut=some[0].solver not in complete) for some in by_setting)
         return grouped(entries, lambda entry: entry.solver)
 
     @cached_property

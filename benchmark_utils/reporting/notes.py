@@ -28,7 +28,9 @@ def _remarks(comparison: Comparison) -> Iterator[tuple[str, list[str]]]:
     """Each with the solvers that it is about."""
     entries = comparison.entries()
     runs = [run for entry in entries for run in entry.runs]
-    for cause, cut in grouped(comparison.pool.cut, lambda run: run.cut_by).items():
+    for cause, cut in grouped(
+        (r for r in comparison.pool.cut if r.cut_by), lambda r: r.cut_by
+    ).items():
         by_solver = grouped(cut, lambda run: run.solver)
         yield (
             f"Runs that did not get the budget, because of {cause}, are not ranked",
@@ -58,7 +60,7 @@ def _remarks(comparison: Comparison) -> Iterator[tuple[str, list[str]]]:
             entry.solver
             for entry in entries
             if entry.value == curves.worst("value")
-            if not entry.has_no_value
+            if not (entry.has_no_value or entry.is_cut)
         ],
         "No count of oracle calls, so absent from that axis": [
             run.solver for run in runs if not curves.has(run, "oracle_calls")

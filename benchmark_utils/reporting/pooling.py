@@ -123,13 +123,23 @@ def _pool(runs: list[RecordedRun]) -> PooledRuns:
     """`runs` go from the oldest to the newest."""
     pool = PooledRuns([], [], [])
     for some in grouped(runs, lambda run: run.solver).values():
-        by_cut = grouped(some, lambda run: bool(run.cut_by))
+        by_cut = _by_cut(some)
         complete, outdated = _by_code(by_cut.get(False, []))
         cut, _ = _by_code(by_cut.get(True, []))
         pool.complete.extend(complete)
         pool.cut.extend(run for run in cut if not _is_redone(run, complete))
         pool.outdated.extend(outdated)
     return pool
+
+
+def _by_cut(runs: list[RecordedRun]) -> dict[bool, list[RecordedRun]]:
+    """Where a limit cut every run that did not diverge, those that did are no fair sample."""
+    files = grouped(runs, lambda run: run.details.get("run_date"))
+    are_cut = {
+        date: any(run.cut_by for run in some) and all(run.cut_by or run.diverged for run in some)
+        for date, some in files.items()
+    }
+    return grouped(runs, lambda run: bool(run.cut_by) or are_cut[run.details.get("run_date")])
 
 
 def _is_redone(cut: RecordedRun, complete: list[RecordedRun]) -> bool:

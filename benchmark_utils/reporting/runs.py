@@ -98,7 +98,7 @@ class RecordedRun(NamedTuple):
         """What kept it from getting the budget of its problem, and no more."""
         reason, budget = self.details.get("stop_reason"), Name.parse(self.problem.objective)
         if self.progress > OVERSHOOT:
-            return "a first iterate past the budget"
+            return "a first point past the budget"
         if self.diverged or self.is_trimmed or self.progress >= 1:
             return None
         if budget.number("max_calls") < math.inf and math.isnan(self.last("oracle_calls")):

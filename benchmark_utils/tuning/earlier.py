@@ -1,12 +1,13 @@
 """What a tuning of some solvers keeps of the output that it replaces."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from benchmark_utils.bridge import internals
+from benchmark_utils.bridge import components, internals
 from benchmark_utils.parameters import InputError
 from benchmark_utils.ranking import method_name
 from benchmark_utils.text import from_csv_cell
@@ -31,8 +32,7 @@ def kept(
     if not file.exists():
         return Kept()
     old, methods = read_config(file), {one.method for one in tuned}
-    names = {one.file: one.component.name for one in tuned}
-    others = [(_method(entry, names), entry) for entry in old.options["solver"]]
+    others = [(_method(entry), entry) for entry in old.options["solver"]]
     others = [(method, entry) for method, entry in others if method not in methods]
     if not others:
         return Kept()
@@ -54,12 +54,13 @@ def _names(problem: tuple[Selection, Selection]) -> list[str]:
     return [str(one.component.get_instance(**one.settings[0])) for one in problem]
 
 
-def _method(entry: Any, names: dict[str | None, str]) -> str:
-    """`names` has the solvers that a config names by their file."""
+def _method(entry: Any) -> str:
     name, setting = (
         next(iter(entry.items())) if isinstance(entry, dict) else internals.split_name(entry)
     )
-    return method_name(names.get(name, name), setting)
+    with suppress(InputError):  # A solver that is gone keeps its setting.
+        name = components.load_class(name, "Solver").name
+    return method_name(name, setting)
 
 
 def _rows(record: Path, methods: set[str]) -> pd.DataFrame | None:
