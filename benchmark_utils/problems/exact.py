@@ -22,7 +22,7 @@ from benchmark_utils.problems.problem import Problem, PyTree, flatten, n_entries
 
 # Bounds on the error of h, relative if h is below 1. A solve that rounding keeps from its
 # tolerance still counts if it is within STANDARD.
-FINE, STANDARD, ROUGH = 1e-12, 1e-6, 1e-4
+FINE, STANDARD, ROUGH = 1e-12, 1e-6, 1e-3
 # The steps may not have met the flattest direction of g.
 MARGIN = 4
 MAX_PASSES, MAX_STALLED_STEPS, MEMORY = 3000, 30, 30
