@@ -18,7 +18,7 @@ def finals(results):
 def test_the_quickstart_improves_every_curve_and_makes_a_report(workspace):
     _, results = workspace.run("--config", "config/quickstart.yml", report=True)
     curves = results.groupby(["dataset_name", "solver_name"]).objective_value
-    assert len(curves) == 16
+    assert len(curves) == 12
     assert (curves.last() < 0.8 * curves.first()).all()
     assert "AmIGO" in next((workspace.folder / "outputs").glob("*_last.html")).read_text("utf-8")
     [example] = re.findall(

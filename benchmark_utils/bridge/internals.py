@@ -47,6 +47,11 @@ __all__ = [
 ]
 
 ROOT = Path(__file__).resolve().parents[2]
+# benchopt puts these into a component's class.
+CLASS_ATTRIBUTES = (
+    *("stopping_criterion", "sampling_strategy", "_module_filename", "_benchmark_dir"),
+    *("_file_hash", "_import_ctx"),
+)
 
 
 # Opening a benchmark

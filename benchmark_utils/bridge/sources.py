@@ -27,16 +27,14 @@ import jax
 import joblib
 import numpy as np
 
+from benchmark_utils.bridge import internals
 from benchmark_utils.problems.problem import as_numpy
 
 SHARED = Path(__file__).resolve().parents[1]
 # What runs and measures every solver. It has one digest, and is no part of any solver's.
 CORE = ("bridge", "engine", "problems", "devices.py", "parameters.py", "stochastic_jax_solver.py")
 # Python and benchopt put these into a class.
-NOT_THE_AUTHORS = (
-    *("stopping_criterion", "sampling_strategy", "_module_filename", "_benchmark_dir"),
-    *("_file_hash", "_import_ctx", "_abc_impl", "_is_protocol"),
-)
+NOT_THE_AUTHORS = (*internals.CLASS_ATTRIBUTES, "_abc_impl", "_is_protocol")
 # Text in the code that names such a file is taken to be read, not written.
 DATA_SUFFIXES = (".npy", ".npz", ".json", ".yml", ".yaml", ".toml", ".pkl", ".mat")
 
