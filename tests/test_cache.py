@@ -271,6 +271,20 @@ def test_code_that_cannot_be_traced_is_known_by_all_that_it_reads(code, tmp_path
     assert digests(0.1) == digests(0.1) != digests(0.3)
 
 
+def test_what_others_import_from_a_package_changes_no_digest(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "kit").mkdir()
+    for name in ("__init__", "used", "unused"):
+        (tmp_path / "kit" / f"{name}.py").write_text("RATE = 1")
+    (tmp_path / "kit_user.py").write_text("import kit\nfrom kit import used")
+    user = importlib.import_module("kit_user")
+    before = sources.sources_of(user)
+    importlib.import_module("kit.unused")
+    assert sources.sources_of(user) == before
+    user.used.RATE = 2
+    assert sources.sources_of(user) != before
+
+
 def test_a_base_class_among_the_shared_code_is_the_users():
     base = type("Base", (), {"__module__": "benchmark_utils.estimators.directions"})
     assert not sources.is_core(base)

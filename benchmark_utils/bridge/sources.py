@@ -136,7 +136,8 @@ class _Walk:
             return
         self.files.add(file)
         outline = _outline(file.read_bytes())
-        yield _attributes(module)
+        # A package holds whichever of its modules anyone has imported. Its own imports follow.
+        yield [part for part in _attributes(module) if not _is_part_of(module, part)]
         for written in outline.imports:  # Those within functions have not run yet.
             with suppress(Exception):  # Its own import will say what is wrong.
                 name = resolve_name(written, module.__package__)
@@ -159,6 +160,10 @@ def _library(module: str) -> tuple[str, str]:
     with suppress(PackageNotFoundError, ValueError):
         return (name := module.partition(".")[0]), version(name)
     return "", ""
+
+
+def _is_part_of(package: ModuleType, thing: Any) -> bool:
+    return isinstance(thing, ModuleType) and thing.__name__.startswith(f"{package.__name__}.")
 
 
 def _attributes(holder: Any) -> list[Any]:
