@@ -25,6 +25,8 @@ class BilevelDataset(CheckedParameters, BaseDataset):
 
     # Whether the parameters alone decide the data, which files that users edit do not.
     is_fixed = False
+    # The default budget of a comparison. Without one, it follows from the number of samples.
+    max_calls: Any = None
 
     @abstractmethod
     def get_task(self, rng: np.random.Generator) -> Task:
@@ -57,7 +59,7 @@ class BilevelDataset(CheckedParameters, BaseDataset):
             raise InputError(f"{self.name}: {error}") from error
         if not isinstance(task, Task):
             raise InputError(f"{self.name}: get_task must return a Task.")
-        return replace(task, name=str(self))
+        return replace(task, name=str(self), max_calls=task.max_calls or self.max_calls)
 
 
 internals.never_cache_prepare(BilevelDataset)
@@ -70,12 +72,15 @@ def _fixed_task(create: Callable[..., Any], parameters: tuple[tuple[str, Any], .
 
 
 def data_folder(name: str) -> Path:
-    """Where benchopt keeps this data, unless that is inside the installed package."""
-    folder = Path(get_data_path(name))
+    return outside_package(Path(get_data_path(name)))
+
+
+def outside_package(folder: Path) -> Path:
+    """The folder that benchopt chose, unless that is inside the installed package."""
     if internals.ROOT.parent.name == "bilevel_bench" and folder.is_relative_to(internals.ROOT):
         import pooch  # Its import warns in a notebook that lacks widgets.
 
-        return Path(pooch.os_cache("bilevel-bench"), name)
+        return Path(pooch.os_cache("bilevel-bench"), folder.name)
     return folder
 
 

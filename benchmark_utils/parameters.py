@@ -56,7 +56,10 @@ FRACTION = number("a number above 0 and at most 1", lambda value: 0 < value <= 1
 PROBABILITY = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 FLAG = one_of(True, False)
 NONE = one_of(None)
+AUTO = "auto"
+STEP = POSITIVE | one_of(AUTO)
 SEED = integer(0, 2**32 - 1)
+CALLS = integer(1, 10**18)
 TEXT = Rule("text", str)
 
 
@@ -137,6 +140,9 @@ class CheckedParameters:
     def brief_name(self) -> str:
         """The name, with the parameters that are not at their default."""
         defaults = self.defaults()
+        # None may stand for a value that follows from the others.
+        unset = {name: None for name, default in defaults.items() if default is None}
+        defaults |= {name: self.standardised(self._given | unset)[name] for name in unset}
         changed = [f"{k}={v}" for k, v in sorted(self._given.items()) if v != defaults.get(k)]
         return f"{self.name}[{','.join(changed)}]" if changed else self.name
 

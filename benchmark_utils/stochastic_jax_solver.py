@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import jax
 from benchopt import BaseSolver
 
-from benchmark_utils.bridge.components import load_solver
+from benchmark_utils.bridge.components import load_solver, search_space_of
+from benchmark_utils.engine import axes
 from benchmark_utils.engine.diagnostics import Exact
 from benchmark_utils.engine.oracles import Level
 from benchmark_utils.engine.outer_optimizer import OPTIMIZERS
@@ -16,9 +17,11 @@ from benchmark_utils.engine.run import Conditions, Plan, Run
 from benchmark_utils.engine.settings import Settings
 from benchmark_utils.engine.streams import SAMPLINGS
 from benchmark_utils.parameters import (
+    AUTO,
     NONE,
     POSITIVE,
     SEED,
+    STEP,
     CheckedParameters,
     InputError,
     Rule,
@@ -41,11 +44,18 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
     family: ClassVar[str | None] = None
     # True if the reported z also descends f, so that f(z, x) can fall far below h(x).
     z_descends_f = False
+    # What the tuner varies without a grid: see `engine.axes`. Without one, the float parameters.
+    search_space: ClassVar[dict[str, Any] | None] = None
+    # Where one of these is None, it is "auto" if step_size is, and otherwise 1.
+    follow_step_size: ClassVar[tuple[str, ...]] = ("outer_ratio",)
     rules: ClassVar[dict[str, Rule]] = {
-        "step_size": POSITIVE,
-        "outer_ratio": POSITIVE,
+        "step_size": STEP,
+        "outer_ratio": STEP | NONE,
+        "decay_scale": POSITIVE,
+        "v_step": POSITIVE | NONE,
+        "neumann_step": POSITIVE | NONE,
         "batch_size": integer(1, 10**18) | one_of("full"),
-        "step_size_outer": POSITIVE,
+        "step_size_outer": STEP,
         "n_inner_steps": integer(1),
         "n_shia_steps": integer(0),
         "n_hia_steps": integer(1),
@@ -97,9 +107,23 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
         hint = f"; in init and step, read hp.{name}" if name in self.defaults() else ""
         raise AttributeError(f"solver {self.name} has no attribute {name!r}{hint}")
 
+    def standardised(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        values = super().standardised(parameters)
+        follower = AUTO if values.get("step_size") == AUTO else 1.0
+        return values | {n: follower for n in self.follow_step_size if values.get(n, ...) is None}
+
+    def automatic(self) -> dict[str, axes.SearchAxis]:
+        """The axes of the steps that are "auto"."""
+        values, steps = self.checked(), dict.fromkeys([*axes.STEPS, *self.follow_step_size])
+        names = [name for name in steps if values.get(name) == AUTO]
+        space = search_space_of(type(self)) if names else {}
+        declared = {n: one for n, one in space.items() if axes.is_step(one)}
+        return {name: declared.get(name) or axes.step_axis(name, values) for name in names}
+
     def engine_parameters(self) -> dict[str, Any]:
-        """Those that `hp` holds."""
-        return {name: value for name, value in self.checked().items() if name not in RUN_PARAMETERS}
+        """Those that `hp` holds. A float stands in for each step that a run will choose."""
+        values = self.checked() | dict.fromkeys(self.automatic(), 1.0)
+        return {name: value for name, value in values.items() if name not in RUN_PARAMETERS}
 
     def engine_plan(self) -> Plan:
         values = self.checked()
@@ -113,6 +137,7 @@ class StochasticJaxSolver(CheckedParameters, BaseSolver):
             values["eval_freq"],
             self.diagnostics if has_diagnostics else None,
             {"z_descends_f": int(self.z_descends_f)},
+            self.automatic(),
         )
 
     # benchopt's protocol, for its `run_once`. `benchopt run` goes through `engine.solving`.

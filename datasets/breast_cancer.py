@@ -12,6 +12,7 @@ class Dataset(LabelledDataset):
 
     name = "breast_cancer"
     parameters = {"task": ["regularization"], "model": ["binary"]}
+    max_calls = 2 * 10**6
 
     def load(self, rng: np.random.Generator) -> Splits:
         from sklearn.datasets import load_breast_cancer  # Slow to import.

@@ -17,6 +17,7 @@ class Dataset(LabelledDataset):
 
     name = "covtype"
     parameters = {"task": ["regularization"], "model": ["multiclass"]}
+    max_calls = 6 * 10**7
     # Rare soil types separate some classes, so z* grows without bound as the strengths vanish.
     task_defaults = LabelledDataset.task_defaults | {"regularization": {"min_strength": 1e-6}}
     prepare_cache_ignore = "all"

@@ -13,6 +13,10 @@ class Dataset(LabelledDataset):
     name = "digits"
     parameters = {"task": ["cleaning"], "model": ["linear"]}
 
+    @property
+    def max_calls(self) -> int:
+        return 5 * 10**5 if self.model == "cnn" else 5 * 10**6
+
     def load(self, rng: np.random.Generator) -> Splits:
         from sklearn.datasets import load_digits  # Slow to import.
 

@@ -13,6 +13,7 @@ class Dataset(LabelledDataset):
 
     name = "ijcnn1"
     parameters = {"task": ["regularization"], "model": ["binary"]}
+    max_calls = 6 * 10**8
     prepare_cache_ignore = "all"
     is_fixed = True
     random_start = True

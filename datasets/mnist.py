@@ -29,6 +29,10 @@ class Dataset(LabelledDataset):
     prepare_cache_ignore = "all"
     is_fixed = True
 
+    @property
+    def max_calls(self) -> int:
+        return 5 * 10**5 if self.model == "cnn" else 5 * 10**6
+
     def load(self, rng: np.random.Generator) -> Splits:
         train, validation = read_samples("train").split([20_000, 5_000], rng)
         return Splits(train, validation, read_samples("t10k"), standardise=True, are_images=True)

@@ -33,6 +33,7 @@ class Dataset(BilevelDataset):
         **dict.fromkeys(("mu_inner", *CURVATURES), POSITIVE),
         **dict.fromkeys(("L_cross_inner", "L_cross_outer"), NON_NEGATIVE),
     }
+    max_calls = 2 * 10**7
     test_config = {"n_samples_inner": 101, "n_samples_outer": 75, "dim_inner": 7, "dim_outer": 3}
 
     def get_task(self, rng: np.random.Generator) -> Task:

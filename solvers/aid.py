@@ -1,6 +1,8 @@
+from typing import Any
+
 from jax import Array
 
-from benchmark_utils.engine import tree
+from benchmark_utils.engine import axes, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators.directions import Point
 from benchmark_utils.estimators.hypergradient import Pair, hypergradient, neumann_sum
@@ -30,12 +32,12 @@ class Solver(StochasticJaxSolver):
     family = "Full batch, second order"
     parameters = {
         "inner_solver": ["gd", "lbfgs"],
-        "step_size_outer": [0.5],
+        "step_size_outer": ["auto"],
         "n_inner_steps": [100],
         "tol": [1e-06],
         "linear_solver": ["cg"],
         "n_linear_steps": [20],
-        "step_size": [0.1],
+        "step_size": ["auto"],
         "damping": [0.5],
         "outer_optimizer": ["sgd"],
     }
@@ -46,6 +48,18 @@ class Solver(StochasticJaxSolver):
         "n_linear_steps": integer(1),
         "damping": POSITIVE,
     }
+    search_space = {
+        "step_size_outer": axes.outer_step(0.1),
+        "inner_solver": ["lbfgs", "gd"],
+        "n_inner_steps": axes.around(10, 1, 300),
+        "n_linear_steps": axes.around(10, 1, 300),
+    }
+
+    def standardised(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        values = super().standardised(parameters)
+        if values["linear_solver"] in ("cg", "nystrom") and values["step_size"] == "auto":
+            values["step_size"] = 0.1  # These do not read it, so they need not pay for an estimate.
+        return values
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Point:
         return Point.start(z, x)

@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from benchmark_utils.engine import tree
+from benchmark_utils.engine import axes, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators.hypergradient import Pair
 from benchmark_utils.estimators.inner_solvers import sgd
@@ -26,14 +26,20 @@ class Solver(StochasticJaxSolver):
     family = "Hessian-free"
     z_descends_f = True
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "n_inner_steps": [10],
         "eta": [0.5],
         "choice_phi": ["grad_norm"],
         "outer_optimizer": ["sgd"],
     }
     rules = {"eta": POSITIVE, "choice_phi": one_of("grad_norm", "value")}
+    search_space = {
+        "step_size": axes.inner_step(0.5),
+        "outer_ratio": axes.outer_step(0.1),
+        "n_inner_steps": axes.around(5, 1, 300),
+        "eta": axes.around(0.5, 0.01, 8),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Pair:
         return Pair(z, x)

@@ -2,6 +2,7 @@ from typing import NamedTuple
 
 from jax import Array
 
+from benchmark_utils.engine import axes
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators import penalty
 from benchmark_utils.parameters import POSITIVE
@@ -29,13 +30,19 @@ class Solver(StochasticJaxSolver):
     name = "F2BA"
     family = "Hessian-free"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "n_inner_steps": [10],
         "lmbda": [10.0],
         "outer_optimizer": ["sgd"],
     }
     rules = {"lmbda": POSITIVE}
+    search_space = {
+        "step_size": axes.inner_step(0.5),
+        "outer_ratio": axes.outer_step(0.1),
+        "n_inner_steps": axes.around(5, 1, 300),
+        "lmbda": axes.around(10.0, 0.1, 1e6),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         return State(z, z, x)

@@ -3,7 +3,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from benchmark_utils.engine import tree
+from benchmark_utils.engine import axes, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators.directions import Point
 from benchmark_utils.estimators.hypergradient import hypergradient
@@ -45,6 +45,11 @@ class Solver(StochasticJaxSolver):
         "outer_optimizer": ["sgd"],
     }
     rules = {"tol": POSITIVE, "tol_decay": FRACTION}
+    search_space = {
+        "tol": axes.around(0.01, 1e-8, 10),
+        "tol_decay": axes.weight(0.9),
+        "n_inner_steps": axes.around(10, 1, 300),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         zero = jnp.zeros((), float)

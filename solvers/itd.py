@@ -3,7 +3,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from benchmark_utils.engine import control, tree
+from benchmark_utils.engine import axes, control, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators.hypergradient import Pair
 from benchmark_utils.estimators.inner_solvers import sgd
@@ -33,13 +33,18 @@ class Solver(StochasticJaxSolver):
     family = "Full batch, second order"
     parameters = {
         "inner_solver": ["gd"],
-        "step_size_outer": [0.5],
+        "step_size_outer": ["auto"],
         "n_inner_steps": [10],
-        "step_size": [0.1],
+        "step_size": ["auto"],
         "warm_start": [True, False],
         "outer_optimizer": ["sgd"],
     }
     rules = {"inner_solver": one_of("gd")}
+    search_space = {
+        "step_size": axes.inner_step(0.5),
+        "step_size_outer": axes.outer_step(0.1),
+        "n_inner_steps": axes.around(10, 1, 300),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         return State(z, x, z)

@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from benchmark_utils.engine import tree
+from benchmark_utils.engine import axes, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators import lanczos
 from benchmark_utils.estimators.directions import Point
@@ -34,12 +34,17 @@ class Solver(StochasticJaxSolver):
     name = "LancBiO"
     family = "Full batch, second order"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "restart_period": [10],
         "outer_optimizer": ["sgd"],
     }
     rules = {"restart_period": integer(1)}
+    search_space = {
+        "step_size": axes.inner_step(0.5),
+        "outer_ratio": axes.outer_step(0.005),
+        "restart_period": axes.around(10, 1, 100),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         return State(Point.start(z, x), lanczos.exhausted(z, hp.restart_period))

@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from benchmark_utils.engine import tree
+from benchmark_utils.engine import axes, tree
 from benchmark_utils.estimators import saga
 from benchmark_utils.estimators.directions import Point, descend_averaged
 from benchmark_utils.parameters import FRACTION
@@ -19,7 +19,7 @@ class Solver(StochasticJaxSolver):
     """MA-SABA: SABA with a moving average of the directions on x.
 
     With r = step_size and SABA's corrected directions D:
-        z -= r D_z;  v -= r D_v
+        z -= r D_z;  v -= v_step D_v
         d = (1 - momentum) d + momentum D_x, from d = 0;  x -= r / outer_ratio d
 
     Chu, Xu, Yao and Zhang, "SPABA: a single-loop and probabilistic stochastic bilevel algorithm
@@ -30,15 +30,23 @@ class Solver(StochasticJaxSolver):
     name = "MA-SABA"
     family = "Variance reduction"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "batch_size": [64],
         "momentum": [0.1],
         "mode_init_memory": ["zero"],
         "sampling": ["iid"],
+        "v_step": [None],
         "outer_optimizer": ["sgd"],
     }
     rules = {"momentum": FRACTION, "mode_init_memory": saga.MODE_INIT_MEMORY}
+    search_space = {
+        "step_size": axes.inner_step(0.25),
+        "outer_ratio": axes.outer_step(0.003),
+        "v_step": axes.times("step_size"),
+        "sampling": ["iid", "reshuffle"],
+        "momentum": axes.around(0.1, 1e-4, 1),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         point = Point.start(z, x)

@@ -1,5 +1,7 @@
 from jax import Array
 
+from benchmark_utils.engine import axes
+from benchmark_utils.estimators.directions import step_of
 from benchmark_utils.estimators.hypergradient import Pair, neumann_sum
 from benchmark_utils.estimators.recursive import Recursion, double_momentum_step
 from benchmark_utils.parameters import FRACTION
@@ -9,26 +11,37 @@ from benchmark_utils.stochastic_jax_solver import Level, PyTree, Settings, Stoch
 class Solver(StochasticJaxSolver):
     """MRBO: recursive momentum on grad_z g and on StocBiO's hypergradient.
 
-    With e = (grad_z g, the hypergradient from n_shia_steps Neumann products), at iteration k:
+    With e = (grad_z g, the hypergradient from n_shia_steps Neumann products) and
+    k = 1 + t / decay_scale:
         d = e(z, x) + (1 - eta / k^(2/3)) (d - e(previous z, x)), both on the same batches
         z -= r d_z;  x -= r / outer_ratio d_x, with r = step_size / k^(1/3)
-    The first d is e alone. The step of the Neumann series is step_size.
+    The first d is e alone. The step of the Neumann series is neumann_step.
 
     Yang, Ji and Liang, "Provably faster algorithms for bilevel optimization", NeurIPS 2021.
-    Departure: z and x share eta, and the schedules have no offset.
+    Departure: z and x share eta, and all three schedules share their offset.
     """
 
     name = "MRBO"
     family = "Inner loops"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "batch_size": [64],
         "n_shia_steps": [10],
         "eta": [0.5],
+        "decay_scale": [1.0],
+        "neumann_step": [None],
         "outer_optimizer": ["sgd"],
     }
     rules = {"eta": FRACTION}
+    search_space = {
+        "step_size": axes.inner_step(0.25),
+        "outer_ratio": axes.outer_step(0.01),
+        "decay_scale": axes.decay_scale(),
+        "neumann_step": axes.inner_step(0.5),
+        "n_shia_steps": axes.around(10, 1, 300),
+        "eta": axes.around(0.5, 1e-4, 1),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Recursion:
         return Recursion.start(Pair(z, x))
@@ -36,5 +49,5 @@ class Solver(StochasticJaxSolver):
     def step(
         self, state: Recursion, t: Array, inner: Level, outer: Level, hp: Settings
     ) -> Recursion:
-        inverse = neumann_sum(hp.step_size, hp.n_shia_steps)
+        inverse = neumann_sum(step_of(hp, "neumann_step"), hp.n_shia_steps)
         return double_momentum_step(state, t, inverse, inner, outer, hp)

@@ -1,6 +1,6 @@
 from jax import Array
 
-from benchmark_utils.engine import control, tree
+from benchmark_utils.engine import axes, control, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators.directions import Point, directions
 from benchmark_utils.parameters import integer
@@ -17,19 +17,25 @@ class Solver(StochasticJaxSolver):
 
     Dong, Yang, Yao and Zhang, "Efficient curvature-aware hypergradient approximation for
     bilevel optimization", ICML 2025.
-    Departure: all batches have the same size.
+    Departure: all batches have the same size, and x moves along the hypergradient from before
+    the Newton step.
     """
 
     name = "NSBO"
     family = "Single loop"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "batch_size": [64],
         "n_inner_steps": [1],
         "outer_optimizer": ["sgd"],
     }
     rules = {"n_inner_steps": integer(0)}
+    search_space = {
+        "step_size": axes.inner_step(0.25),
+        "outer_ratio": axes.outer_step(0.003),
+        "n_inner_steps": axes.around(1, 1, 100),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Point:
         return Point.start(z, x)

@@ -9,6 +9,7 @@ import numpy as np
 from benchopt import BaseSolver
 from jax.flatten_util import ravel_pytree
 
+from benchmark_utils.engine import axes
 from benchmark_utils.engine.ledger import COLUMN_NAMES
 from benchmark_utils.estimators.inner_solvers import minimise
 from benchmark_utils.parameters import NON_NEGATIVE, SEED, CheckedParameters, integer
@@ -42,6 +43,9 @@ class Solver(CheckedParameters, BaseSolver):
     requirements = ["pip::optuna"]
     parameters = {"n_inner_steps": [100], "tol": [1e-6], "random_state": [1]}
     rules = {"n_inner_steps": integer(1), "tol": NON_NEGATIVE, "random_state": SEED}
+    search_space = {
+        "n_inner_steps": axes.around(30, 1, 1000),
+    }
 
     def skip(self, problem: Problem) -> tuple[bool, str | None]:
         size = n_entries(problem.outer_var0)

@@ -1,7 +1,7 @@
 import jax
 from jax import Array
 
-from benchmark_utils.engine import control, tree
+from benchmark_utils.engine import axes, control, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators.hypergradient import Pair
 from benchmark_utils.estimators.inner_solvers import sgd
@@ -26,14 +26,20 @@ class Solver(StochasticJaxSolver):
     name = "PZOBO"
     family = "Hessian-free"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "n_inner_steps": [10],
         "mu": [0.1],
         "n_gaussian_vectors": [10],
         "outer_optimizer": ["sgd"],
     }
     rules = {"mu": POSITIVE, "n_gaussian_vectors": integer(1)}
+    search_space = {
+        "step_size": axes.inner_step(0.5),
+        "outer_ratio": axes.outer_step(0.03),
+        "n_inner_steps": axes.around(10, 1, 300),
+        "n_gaussian_vectors": axes.around(3, 1, 100),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Pair:
         return Pair(z, x)

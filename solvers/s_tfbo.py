@@ -3,7 +3,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from benchmark_utils.engine import tree
+from benchmark_utils.engine import axes, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.estimators.directions import Point, directions
 from benchmark_utils.stochastic_jax_solver import Level, PyTree, Settings, StochasticJaxSolver
@@ -34,6 +34,10 @@ class Solver(StochasticJaxSolver):
         "outer_ratio": [0.01],
         "batch_size": [64],
         "outer_optimizer": ["sgd"],
+    }
+    search_space = {
+        "step_size": axes.around(1.0),
+        "outer_ratio": axes.around(0.01),
     }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:

@@ -2,8 +2,9 @@ from typing import NamedTuple
 
 from jax import Array
 
+from benchmark_utils.engine import axes
 from benchmark_utils.estimators import saga
-from benchmark_utils.estimators.directions import Point, descend
+from benchmark_utils.estimators.directions import Point, descend, step_of
 from benchmark_utils.stochastic_jax_solver import Level, PyTree, Settings, StochasticJaxSolver
 
 
@@ -21,20 +22,27 @@ class Solver(StochasticJaxSolver):
     Dagréou, Ablin, Vaiter and Moreau, "A framework for bilevel optimization that enables
     stochastic and global variance reduction algorithms", NeurIPS 2022.
     Departure: the memory has one row per batch, not per sample. Batches are drawn
-    independently, as in the paper's analysis; its experiments used sampling="reshuffle".
+    independently, as in the paper's analysis; its experiments used sampling="reshuffle". The
+    paper gives z and v one step, which v_step=None does.
     """
 
     name = "SABA"
     family = "Variance reduction"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "batch_size": [64],
         "mode_init_memory": ["zero"],
         "sampling": ["iid"],
+        "v_step": [None],
         "outer_optimizer": ["sgd"],
     }
     rules = {"mode_init_memory": saga.MODE_INIT_MEMORY}
+    search_space = {
+        "step_size": axes.inner_step(0.25),
+        "outer_ratio": axes.outer_step(0.003),
+        "sampling": ["iid", "reshuffle"],
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         point = Point.start(z, x)
@@ -42,4 +50,5 @@ class Solver(StochasticJaxSolver):
 
     def step(self, state: State, t: Array, inner: Level, outer: Level, hp: Settings) -> State:
         direction, tables = saga.directions(state.tables, inner.draw(), outer.draw(), state.point)
-        return State(descend(state.point, direction, hp.step_size, hp.outer_ratio), tables)
+        point = descend(state.point, direction, hp.step_size, hp.outer_ratio, step_of(hp, "v_step"))
+        return State(point, tables)

@@ -1,5 +1,6 @@
 from jax import Array
 
+from benchmark_utils.engine import axes
 from benchmark_utils.estimators.directions import Point
 from benchmark_utils.estimators.recursive import Recursion, period_begins, sarah_step
 from benchmark_utils.stochastic_jax_solver import Level, PyTree, Settings, StochasticJaxSolver
@@ -14,18 +15,25 @@ class Solver(StochasticJaxSolver):
 
     Dagréou, Moreau, Vaiter and Ablin, "A lower bound and a near-optimal algorithm for
     bilevel empirical risk minimization", AISTATS 2024.
-    Departure: no projection by default, as no valid radius is known beforehand.
+    Departure: no projection by default, as no valid radius is known beforehand. The paper
+    gives z and v one step, which v_step=None does.
     """
 
     name = "SRBA"
     family = "Variance reduction"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "batch_size": [64],
         "period_frac": [0.5],
         "radius": [None],
+        "v_step": [None],
         "outer_optimizer": ["sgd"],
+    }
+    search_space = {
+        "step_size": axes.inner_step(0.125),
+        "outer_ratio": axes.outer_step(0.003),
+        "period_frac": axes.around(0.5, 0.001, 1000),
     }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Recursion:

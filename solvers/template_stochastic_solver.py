@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from benchmark_utils.engine import control, tree
+from benchmark_utils.engine import axes, control, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.stochastic_jax_solver import Level, PyTree, Settings, StochasticJaxSolver
 
@@ -20,12 +20,14 @@ class Solver(StochasticJaxSolver):
 
     name = "Stochastic template"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "batch_size": [64],
         "n_inner_steps": [3],
         "outer_optimizer": ["sgd"],
     }
+    # Optional: without it, the tuner varies the steps and every other float.
+    search_space = {"step_size": axes.inner_step(0.5), "outer_ratio": axes.outer_step(0.01)}
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         return State(z, tree.zeros_like(z), x)

@@ -3,8 +3,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from benchmark_utils.engine import control, tree
+from benchmark_utils.engine import axes, control, tree
 from benchmark_utils.engine.outer_optimizer import outer_step
+from benchmark_utils.estimators.directions import step_of
 from benchmark_utils.estimators.hypergradient import Pair, neumann_directions, neumann_sum
 from benchmark_utils.estimators.recursive import Recursion, period_begins
 from benchmark_utils.parameters import integer
@@ -23,7 +24,8 @@ class Solver(StochasticJaxSolver):
         x -= r / outer_ratio d_x
         n_inner_steps times: d += e(z, x) - e(previous z, x) on one set of batches, then,
         except for the last time, z -= r d_z
-    The first correction spans the move of x, and each later one a move of z.
+    The first correction spans the move of x, and each later one a move of z. The step of the
+    Neumann series is neumann_step.
 
     Yang, Ji and Liang, "Provably faster algorithms for bilevel optimization", NeurIPS 2021.
     Departure: the large batch is all the data. The authors' code also moves z after the last
@@ -33,21 +35,30 @@ class Solver(StochasticJaxSolver):
     name = "VRBO"
     family = "Variance reduction"
     parameters = {
-        "step_size": [0.1],
-        "outer_ratio": [1.0],
+        "step_size": ["auto"],
+        "outer_ratio": [None],
         "batch_size": [64],
         "n_inner_steps": [10],
         "n_shia_steps": [10],
         "period_frac": [0.1],
+        "neumann_step": [None],
         "outer_optimizer": ["sgd"],
     }
     rules = {"n_inner_steps": integer(2)}
+    search_space = {
+        "step_size": axes.inner_step(0.125),
+        "outer_ratio": axes.outer_step(0.03),
+        "neumann_step": axes.inner_step(0.5),
+        "n_shia_steps": axes.around(10, 1, 300),
+        "n_inner_steps": axes.around(10, 2, 300),
+        "period_frac": axes.around(0.1, 0.001, 1000),
+    }
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> State:
         return State(Pair(z, x), tree.zeros_like(Pair(z, x)))
 
     def step(self, state: State, t: Array, inner: Level, outer: Level, hp: Settings) -> State:
-        inverse = neumann_sum(hp.step_size, hp.n_shia_steps)
+        inverse = neumann_sum(step_of(hp, "neumann_step"), hp.n_shia_steps)
 
         def correct(old: Recursion, step: Array) -> tuple[Recursion, None]:
             points = [old.point, old.previous]

@@ -41,6 +41,7 @@ REPRESENTATIVES = ("S-TFBO", "SABA", "SUSTAIN", "ITD", "PZOBO")
 # No batch size in use divides these numbers of samples.
 SMALL = {"n_samples_inner": 101, "n_samples_outer": 75, "dim_inner": 7, "dim_outer": 3}
 QUADRATIC = f"simulated[{','.join(f'{name}={size}' for name, size in SMALL.items())}]"
+STEPS = {"step_size": 0.1, "step_size_outer": 0.5}
 posix_only = pytest.mark.skipif(os.name == "nt", reason="it needs signals or shell scripts")
 
 
@@ -54,7 +55,10 @@ def in_full(*values):
 
 
 def solver(name, **parameters):
-    return SOLVERS[name].get_instance(**parameters)
+    """With numbers in place of the automatic steps, unless they are asked for."""
+    defaults = SOLVERS[name].defaults()
+    steps = {key: step for key, step in STEPS.items() if defaults.get(key) == "auto"}
+    return SOLVERS[name].get_instance(**steps | parameters)
 
 
 @cache

@@ -30,6 +30,16 @@ class Adam:
         return x - rate * mean / (np.sqrt(square) + 1e-8)
 
 
+def ticks(p):
+    """What the decaying steps are a power of. It is 1 in the first iteration."""
+    return (1 + t / getattr(p, "decay_scale", 1) for t in count())
+
+
+def own(p, name):
+    """A step that is step_size unless it is given."""
+    return getattr(p, name, p.step_size)
+
+
 def descend(o, z, x, rate, n_steps):
     for _ in range(n_steps):
         z = z - rate * o.g.grad_z(o.g.draw(), z, x)
@@ -58,17 +68,17 @@ def split(d):
 def soba(o, p, move, exponent=1 / 2):
     z, v, x, average = Z0, V0, X0, 0
     momentum = getattr(p, "momentum", 1)
-    for k in count(1):
-        r = p.step_size / k**exponent
+    for k in ticks(p):
+        r, s = p.step_size / k**exponent, own(p, "v_step") / k**exponent
         d_z, d_v, d_x = split(directions(o, o.g.draw(), o.f.draw(), z, v, x))
         average = (1 - momentum) * average + momentum * d_x
-        z, v, x = z - r * d_z, v - r * d_v, move(x, r / p.outer_ratio, average)
+        z, v, x = z - r * d_z, v - s * d_v, move(x, r / p.outer_ratio, average)
         yield z, x
 
 
 def saba(o, p, move):
     z, v, x, average = Z0, V0, X0, 0
-    r, momentum = p.step_size, getattr(p, "momentum", 1)
+    r, s, momentum = p.step_size, own(p, "v_step"), getattr(p, "momentum", 1)
     levels = [
         (level, terms, np.zeros((level.n_batches, 2 * DIM_Z + DIM_X)))
         for level, terms in [(o.g, inner_terms), (o.f, outer_terms)]
@@ -85,7 +95,7 @@ def saba(o, p, move):
             memory[i] = new
         d_z, d_v, d_x = split(d)
         average = (1 - momentum) * average + momentum * d_x
-        z, v, x = z - r * d_z, v - r * d_v, move(x, r / p.outer_ratio, average)
+        z, v, x = z - r * d_z, v - s * d_v, move(x, r / p.outer_ratio, average)
         yield z, x
 
 
@@ -103,7 +113,7 @@ def sarah(o, p, move, resets):
             d = d + directions(o, i, j, *u) - directions(o, i, j, *previous)
         previous = z, v, x = u
         d_z, d_v, d_x = split(d)
-        v = v - r * d_v
+        v = v - own(p, "v_step") * d_v
         if p.radius is not None:
             v = v * min(1, p.radius / np.linalg.norm(v))
         u = z - r * d_z, v, move(x, r / p.outer_ratio, d_x)
@@ -149,7 +159,7 @@ def amigo(o, p, move):
         z = descend(o, z, x, r, p.n_inner_steps)
         f_z, f_x = o.f.grad(o.f.draw(), z, x)
         for _ in range(p.n_inner_steps):
-            v = v - r * (o.g.hvp(o.g.draw(), z, x, v) + f_z)
+            v = v - own(p, "v_step") * (o.g.hvp(o.g.draw(), z, x, v) + f_z)
         x = move(x, r / p.outer_ratio, f_x + o.g.cross(o.g.draw(), z, x, v))
         yield z, x
 
@@ -161,13 +171,14 @@ def fsla(o, p, move):
     def d_x(i, j, z, v, x):
         return o.f.grad_x(j, z, x) + o.g.cross(i, z, x, v)
 
-    for k in count(1):
+    for k in ticks(p):
         r = p.step_size / k**0.5
         d_z = o.g.grad_z(o.g.draw(), z, x)
         d_v = o.g.hvp(o.g.draw(), z, x, v) + o.f.grad_z(o.f.draw(), z, x)
-        z, v = z - r * d_z, v - r * d_v
+        z, v = z - r * d_z, v - own(p, "v_step") / k**0.5 * d_v
         i, j = o.g.draw(), o.f.draw()
-        eta = 1 if k == 1 else min(r, 1)  # The first iteration costs as much as the others.
+        # The first iteration costs as much as the others.
+        eta = 1 if k == 1 else min(own(p, "eta") / k**0.5, 1)
         d = d_x(i, j, z, v, x) + (1 - eta) * (d - d_x(i, j, *previous))
         previous = z, v, x
         x = move(x, r / p.outer_ratio, d)
@@ -186,16 +197,16 @@ def draw_series(o, p):
 def series_hypergradient(o, p, batches, z, x):
     j, products, i = batches
     f_z, f_x = o.f.grad(j, z, x)
-    terms = [f_z]
+    s, terms = own(p, "neumann_step"), [f_z]
     for batch in products:
-        terms.append(terms[-1] - p.step_size * o.g.hvp(batch, z, x, terms[-1]))
+        terms.append(terms[-1] - s * o.g.hvp(batch, z, x, terms[-1]))
     total = sum(terms) if "n_shia_steps" in vars(p) else p.n_hia_steps * terms[-1]
-    return f_x - o.g.cross(i, z, x, p.step_size * total)
+    return f_x - o.g.cross(i, z, x, s * total)
 
 
 def two_loops(o, p, move, z_exponent, x_exponent):
     r, z, x = p.step_size, Z0, X0
-    for k in count(1):
+    for k in ticks(p):
         z = descend(o, z, x, r / k**z_exponent, getattr(p, "n_inner_steps", 1))
         d = series_hypergradient(o, p, draw_series(o, p), z, x)
         x = move(x, r / p.outer_ratio / k**x_exponent, d)
@@ -209,7 +220,7 @@ def estimate(o, p, i, batches, z, x):
 def storm(o, p, move):
     z, x = previous = Z0, X0
     d = 0
-    for k in count(1):
+    for k in ticks(p):
         e = partial(estimate, o, p, o.g.draw(), draw_series(o, p))
         eta = 1 if k == 1 else p.eta / k ** (2 / 3)  # The first iteration costs as much as any.
         d = e(z, x) + (1 - eta) * (d - e(*previous))
@@ -239,15 +250,16 @@ def vrbo(o, p, move):
 
 def f2sa(o, p, move):
     z, y, x, lmbda = Z0, Z0, X0, p.lmbda0
-    for k in count(1):
+    for k in ticks(p):
         r, a = p.step_size / k ** (4 / 7), p.step_size / k ** (5 / 7)
+        b = own(p, "y_step") / k ** (5 / 7)
         for _ in range(p.n_inner_steps):
             z = z - r * o.g.grad_z(o.g.draw(), z, x)
-            y = y - a * (o.f.grad_z(o.f.draw(), y, x) + lmbda * o.g.grad_z(o.g.draw(), y, x))
+            y = y - b * (o.f.grad_z(o.f.draw(), y, x) + lmbda * o.g.grad_z(o.g.draw(), y, x))
         i = o.g.draw()
         gap = o.g.grad_x(i, y, x) - o.g.grad_x(i if p.share_batch else o.g.draw(), z, x)
         x = move(x, a / p.outer_ratio, o.f.grad_x(o.f.draw(), y, x) + lmbda * gap)
-        lmbda += p.delta_lmbda / k ** (6 / 7)
+        lmbda += p.delta_lmbda / k ** (6 / 7) / getattr(p, "decay_scale", 1)
         yield z, x
 
 
@@ -264,9 +276,9 @@ def f2ba(o, p, move):
 
 def meha(o, p, move):
     r, z, y, x = p.step_size, Z0, Z0, X0
-    for k in count(1):
+    for k in ticks(p):
         c = p.c0 * k**p.c_exponent
-        y = y - r * (o.g.grad_z(ALL, y, x) + (y - z) / p.tau)
+        y = y - own(p, "y_step") * (o.g.grad_z(ALL, y, x) + (y - z) / p.tau)
         d = o.f.grad_x(ALL, z, x) / c + o.g.grad_x(ALL, z, x) - o.g.grad_x(ALL, y, x)
         x = move(x, r / p.outer_ratio, d)
         z = z - r * (o.f.grad_z(ALL, z, x) / c + o.g.grad_z(ALL, z, x) - (z - y) / p.tau)

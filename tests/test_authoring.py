@@ -361,7 +361,7 @@ def test_an_edited_constant_or_data_array_of_a_loss_is_seen(dtype):
     mine = bb.Task(bb.Problem(level, level, np.zeros(2), 1.0))
     for edited, product in ((data, 2), (target, 4), (data, 8)):
         edited *= 2
-        result = bb.solve(mine, "SOBA", max_iterations=1, dtype=dtype)
+        result = bb.solve(mine, "SOBA", step_size=0.1, max_iterations=1, dtype=dtype)
         assert (result.curve.value[0], result.z[0]) == pytest.approx((product**2, 0.1 * product))
 
 

@@ -46,7 +46,14 @@ def step_by_step(name):
     return free, stops
 
 
-@pytest.mark.parametrize("name", ["HOAG", "AID", "SRBA[batch_size=2]", "SPABA[batch_size=2]"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "HOAG",
+        "AID[step_size_outer=0.5]",
+        *(f"{name}[batch_size=2,step_size=0.1]" for name in ("SRBA", "SPABA")),
+    ],
+)
 @given(max_calls=st.integers(1, 30_000))
 def test_a_run_ends_at_its_last_iterate_within_the_calls(name, max_calls):
     free, stops = step_by_step(name)
@@ -63,6 +70,14 @@ def test_a_run_ends_at_its_last_iterate_within_the_calls(name, max_calls):
     assert ended.curve.time.is_monotonic_increasing
 
 
+@given(max_calls=st.integers(1, 400_000))
+def test_the_checks_of_automatic_steps_stay_within_the_calls(max_calls):
+    free, _ = step_by_step("SABA[mode_init_memory=full]")
+    curve = bb.Run(free._plan, free._conditions._replace(budget=Budget(max_calls))).finish().curve
+    assert max_calls - 15_000 < curve.oracle_calls.iloc[-1] <= max_calls
+    assert curve.stop_reason.iloc[-1] == "max_calls"
+
+
 class Surprising(bb.load_solver("SOBA")):
     """Far into the run, after many windows of draws, one iteration costs a million calls."""
 
@@ -74,7 +89,7 @@ class Surprising(bb.load_solver("SOBA")):
 @pytest.mark.parametrize("period", [1e-7, 1e9], ids=["recent snapshot", "first snapshot"])
 def test_an_iteration_that_surprises_is_undone(period, monkeypatch):
     monkeypatch.setattr(stepper, "SNAPSHOT_PERIOD", period)
-    options = {"batch_size": 1, "dtype": "float64", "eval_freq": 10**6}
+    options = {"step_size": 0.1, "batch_size": 1, "dtype": "float64", "eval_freq": 10**6}
     ended = bb.solve(SMALL_TASK, Surprising, max_calls=10**6, **options)
     expected = bb.solve(SMALL_TASK, Surprising, max_iterations=70_000, **options)
     assert ended.curve.oracle_calls.iloc[-1] == 4 * 70_000
@@ -93,7 +108,7 @@ def test_a_run_ends_at_its_last_iterate_within_the_time(slow_one, monkeypatch):
 
     monkeypatch.setattr(stepper.Stepper, "_move", timed_move)
     monkeypatch.setattr(stepper, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    last = bb.solve(SMALL_TASK, "SOBA", max_time=1).curve.iloc[-1]
+    last = bb.solve(SMALL_TASK, "SOBA", step_size=0.1, max_time=1).curve.iloc[-1]
     assert (last.iterations, last.stop_reason) == (slow_one - 1, "max_time")
     assert last.time == pytest.approx(1e-3 * (slow_one - 1))
 

@@ -107,7 +107,7 @@ def assert_lowers_for_cuda(program):
     ],
 )
 def test_defaults_cut_the_gradient_twentyfold_on_simulated(name, parameters):
-    curve = solve(solver(name, **parameters), task("simulated"), max_calls=2e7).curve
+    curve = bb.solve(task("simulated"), name, max_calls=2e7, **parameters).curve
     assert curve.grad_norm_sq.iloc[-1] < curve.grad_norm_sq[0] / 20
 
 

@@ -106,14 +106,14 @@ def test_compilation_is_reported_apart_and_never_repeated():
             other = task("simulated", **sizes, random_state=seed)
             bb.solve(other, "AmIGO", step_size=step_size, repetition=repetition, max_iterations=8)
         benchopt_run("-s", "AmIGO[step_size=[0.1,0.2]]", "-d", loaded.name, "-n", 5, "-r", 2)
-    # The two that are left give the digest of the data, for the result file.
-    assert (len(before_the_clock), len(durations)) == (2, 2)
+    # The solver and the estimate of its steps take two each, and the data's digest the last two.
+    assert (len(before_the_clock), len(durations)) == (4, 2)
 
 
 def test_filling_the_memory_is_the_solvers_work(curve_of):
-    curve = curve_of("SABA[mode_init_memory=full,batch_size=full]", iterations=1)
+    curve = curve_of("SABA[step_size=0.1,mode_init_memory=full,batch_size=full]", iterations=1)
     assert curve.oracle_calls.tolist() == [0, 2 * (3 * 101 + 75)]
-    curve = curve_of("SABA[mode_init_memory=full,batch_size=full]", max_calls=5)
+    curve = curve_of("SABA[step_size=0.1,mode_init_memory=full,batch_size=full]", max_calls=5)
     assert curve[["iterations", "oracle_calls"]].to_numpy().tolist() == [[0, 0]]
 
 

@@ -26,7 +26,9 @@ def reference(task):
 
 
 def setting_of(run):
-    return str(run.setting.without("eval_freq"))
+    """With today's default for each parameter that the solver has gained since."""
+    name, given = run.setting.without("eval_freq")
+    return str(SOLVERS[name].get_instance(**dict(given)))
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -41,7 +43,7 @@ def test_the_reference_runs_are_those_of_the_tuned_grid(task):
     assert all(fits(score.problem, comparison.key, comparison.pool) for score in winners)
     assert set(map(setting_of, winners)) == set(map(setting_of, comparison.runs))
     names = {str(one.component.get_instance(**one.settings[0])) for one in solvers(best, BENCHMARK)}
-    assert names == {run.details["solver_name"] for run in comparison.runs}
+    assert names == set(map(setting_of, comparison.runs))
     assert set(comparison.settings) == applicable
     assert {len(entry.runs) for entry in comparison.entries()} == {3 if "_cnn" in task else 5}
     assert {run.details["base_seed"] for run in comparison.runs} == {best.seed} != {grid.seed}

@@ -53,6 +53,13 @@ VARIANTS = [
     ("SRBA", FULL | {"period_frac": 2.0}),
     *((name, ADAM) for name in ["SOBA", "MA-SABA", "S-TFBO", "VRBO", "F2SA", "BOME", "ITD"]),
 ]
+# What the papers leave free. With the defaults, these are all tied to step_size or to t.
+FREED = {"decay_scale": 4.5, "v_step": 0.11, "neumann_step": 0.23, "y_step": 0.07, "eta": 0.6}
+FREE = {
+    name: {key: FREED[key] for key in FREED if key in helpers.SOLVERS[name].parameters}
+    for name in PARAMETERS
+}
+FREE = {name: free for name, free in FREE.items() if free.keys() - PARAMETERS[name].keys()}
 
 
 def test_every_solver_has_a_rule_or_is_adaptive():
@@ -61,7 +68,9 @@ def test_every_solver_has_a_rule_or_is_adaptive():
 
 @pytest.mark.parametrize(
     ("name", "changes"),
-    [(name, {}) for name in PARAMETERS] + VARIANTS,
+    [(name, FREE.get(name, {})) for name in PARAMETERS]
+    + [(name, {}) if name in ("SOBA", "TTSA") else helpers.in_full(name, {}) for name in FREE]
+    + VARIANTS,
     ids=lambda value: (
         value if isinstance(value, str) else ",".join(f"{k}={v}" for k, v in value.items())
     ),

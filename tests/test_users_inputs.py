@@ -116,7 +116,7 @@ def test_a_batch_is_never_nearly_empty_where_a_smaller_size_helps(n, size):
 
 @pytest.mark.parametrize(("size", "sizes"), [(100, {51, 50}), (50, {34, 33})])
 def test_a_size_just_under_the_samples_gives_even_batches(size, sizes):
-    run, counts = bb.start(task("simulated", **SMALL), "SOBA", batch_size=size), [0]
+    run, counts = bb.start(task("simulated", **SMALL), "SOBA", step_size=0.1, batch_size=size), [0]
     counts += [run.step().calls_by_kind["inner_grad_calls"] for _ in range(6)]
     assert set(np.diff(counts)) == sizes
 

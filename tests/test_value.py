@@ -81,8 +81,9 @@ def test_training_z_on_the_validation_set_gains_nothing(model):
     digits = task("digits", model=model)
     if model == "cnn":
         digits = replace(digits, recipe=replace(digits.recipe, n_steps=200))
+    steps = {"step_size": 0.1, "outer_ratio": 0.01}
     honest, cheat = (
-        bb.solve(digits, one, outer_ratio=0.01, max_iterations=200, eval_freq=200, dtype="float64")
+        bb.solve(digits, one, **steps, max_iterations=200, eval_freq=200, dtype="float64")
         for one in ("SOBA", Cheat)
     )
     assert cheat.curve.validation_loss.iloc[-1] < honest.curve.validation_loss.iloc[-1] / 2

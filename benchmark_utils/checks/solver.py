@@ -140,6 +140,8 @@ def compiles_once(solver_class: Any) -> None:
     _solve(solver)
     defaults = first_setting(solver_class.parameters)
     halved = {name: value / 2 for name, value in defaults.items() if isinstance(value, float)}
+    if uses_engine(solver_class):
+        halved |= dict.fromkeys(solver.automatic(), 0.05)
     for case, run in {
         "a second repetition": partial(_solve, solver, repetition=1),
         "other step sizes": partial(_solve, solver_class.get_instance(**halved)),

@@ -1,5 +1,6 @@
 """One run of a method on a task: step it, look into it, or take it to the end of its budget."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
@@ -10,14 +11,16 @@ import jax
 import pandas as pd
 
 from benchmark_utils.devices import require_memory
-from benchmark_utils.engine import interrupts, ledger
+from benchmark_utils.engine import axes, interrupts, ledger
+from benchmark_utils.engine.automatic import AutomaticSteps
 from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.diagnostics import Exact, LazyValueFunction
 from benchmark_utils.engine.loop import Method
 from benchmark_utils.engine.program import CompiledProgram, EagerProgram, Program, program_for
 from benchmark_utils.engine.progress import Progress, progress_bar
 from benchmark_utils.engine.recording import Recorder, Result, Row, describe_cost, on_host
-from benchmark_utils.engine.stepper import Stepper, inputs_for
+from benchmark_utils.engine.settings import Settings
+from benchmark_utils.engine.stepper import Prepaid, Stepper, inputs_for
 from benchmark_utils.parameters import InputError, convert, integer
 from benchmark_utils.problems.evaluation import Evaluator
 from benchmark_utils.problems.precision import precision
@@ -29,7 +32,7 @@ class Plan(NamedTuple):
     """What a solver with its parameters asks of the engine.
 
     A vector in place of a float in `parameters` makes a batch, with one setting per entry.
-    `columns` are added to every row.
+    `columns` are added to every row. `automatic` has the axes of the steps that the run chooses.
     """
 
     name: str
@@ -39,6 +42,7 @@ class Plan(NamedTuple):
     eval_freq: int | None = None
     diagnostics: Callable[[Any, Exact], Mapping[str, Any]] | None = None
     columns: Mapping[str, Any] = {}
+    automatic: Mapping[str, axes.SearchAxis] = {}
 
 
 class Conditions(NamedTuple):
@@ -67,12 +71,13 @@ class Run:
     ) -> None:
         self._plan, self._conditions = plan, conditions
         self._shows_progress = not eager and progress
+        self._next_check = 1
         self._recorded: tuple[int, int] | None = None
         self._value_function = LazyValueFunction(conditions.task)
         with precision(conditions.dtype):
-            self._inputs = inputs_for(
-                conditions.task.on_device(conditions.dtype)[0], plan.parameters
-            )
+            problem = conditions.task.on_device(conditions.dtype)[0]
+            self._steps = AutomaticSteps(problem, plan.parameters, plan.automatic)
+            self._inputs = inputs_for(problem, self._steps.parameters)
             self.program: Program = (
                 EagerProgram(plan.method)
                 if eager
@@ -84,7 +89,8 @@ class Run:
 
     def _new_stepper(self, budget: Budget) -> Stepper:
         max_calls = self._conditions.budget.max_calls
-        return Stepper(self.program, self._inputs, self._plan.seed, max_calls, budget)
+        seed = self._plan.seed
+        return Stepper(self.program, self._inputs, seed, max_calls, budget, self._steps.cost)
 
     def _warm_up(self, program: CompiledProgram) -> None:
         """Compile and, because a first execution is slow too, take one step and forget it."""
@@ -172,7 +178,32 @@ class Run:
     def advance(self, limit: Budget, after_chunk: Callable[[], None] | None = None) -> None:
         """Go on until one of these totals is reached."""
         with precision(self._conditions.dtype):
+            # Each time that the iterations have doubled, so that no spacing changes the iterates.
+            while self._steps and (due := self._next_check) < limit.max_iterations:
+                self._stepper.advance(limit._replace(max_iterations=due), after_chunk)
+                if self.iterations < due:
+                    return
+                self._check_steps()
             self._stepper.advance(limit, after_chunk)
+
+    def _check_steps(self) -> None:
+        steps, stepper = self._steps, self._stepper
+        with interrupts.deferred():
+            self._next_check *= 2
+            if self.stop_reason or not stepper.affords(steps.cost):
+                return
+            began = time.perf_counter()
+            iterates = on_host(self._plan.method.iterates(self._state()))
+            work = Prepaid(time=time.perf_counter() - began)
+            if steps.must_restart(iterates):
+                stepper.restart(steps.retreat(), self._hp())
+            elif steps.is_due(self.oracle_calls):
+                cost = steps.check(iterates)
+                work = cost._replace(time=cost.time + work.time)
+            stepper.amend(self._hp(), work)
+
+    def _hp(self) -> Settings:
+        return inputs_for(self._inputs.problem, self._steps.parameters).hp
 
     def report(self) -> dict[str, Any]:
         """The iterates and counters, as benchopt's `get_result`. A step may reuse their memory."""
@@ -183,9 +214,10 @@ class Run:
             "iterations": self.iterations,
             "oracle_calls": self.oracle_calls,
             **self.calls_by_kind,
-            "compile_time": self.program.compile_time,
+            "compile_time": self.program.compile_time + self._steps.cost.compile_time,
             "state_bytes": self.program.state_bytes,
             **self._plan.columns,
+            **self._steps.columns,
             "diagnostics": self._diagnostics(),
         }
 
@@ -246,7 +278,8 @@ class Run:
 
     def _iterates_in_state(self) -> tuple[PyTree, PyTree]:
         with precision(self._conditions.dtype):
-            return self._plan.method.iterates(self._state())
+            iterates = self._plan.method.iterates(self._state())
+        return self._steps.refuge if self._steps.must_restart(iterates) else iterates
 
     def _diagnostics(self) -> Mapping[str, Any] | None:
         if self._plan.diagnostics is None:

@@ -53,6 +53,14 @@ class Position(NamedTuple):
         return int(self.calls.sum())
 
 
+class Prepaid(NamedTuple):
+    """Work that is done for a run outside its loop, and counts as part of it."""
+
+    calls: np.ndarray = Position().calls
+    time: float = 0.0
+    compile_time: float = 0.0
+
+
 class Snapshot(NamedTuple):
     """All that it takes to go on from a position whose memory the loop has since overwritten."""
 
@@ -77,12 +85,14 @@ class Stepper:
         seed: tuple[int, ...],
         max_calls: float,
         budget: Budget,
+        prepaid: Prepaid = Prepaid(),  # noqa: B008
     ) -> None:
-        self.position, self.time = Position(), 0.0
+        self.position, self.time, self._prepaid = Position(), 0.0, prepaid
         self._program, self._inputs, self._seed, self._budget = program, inputs, seed, budget
         self._max_calls = math.ceil(max_calls) if max_calls < math.inf else 0
         self._samples_per_count = loop.samples_per_count(inputs.problem, inputs.hp)
         self._chunk_size, self._time_per_iteration = 1, math.inf
+        self._init = Prepaid()
         self._snapshot: Snapshot | None = None
         # An iteration that is known to go past a limit, and that limit.
         self._too_far: tuple[float, str | None] = math.inf, None
@@ -105,6 +115,8 @@ class Stepper:
         """Go on until one of these totals is reached. Returns when the device is done."""
         if self.position.memory is None and self.stop_reason is None:
             self._timed(self._start)
+            self._init = Prepaid(self.position.calls, self.time)
+            self._charge(self._prepaid)
             if passed := self._budget.passed(self.cost):
                 self.position, self.time, self._too_far = Position(), 0.0, (0, passed)
         while (
@@ -117,6 +129,25 @@ class Stepper:
             interrupts.check()
             if after_chunk is not None:
                 after_chunk()
+
+    def affords(self, work: Prepaid) -> bool:
+        """Whether the budget has room for this work, and for another `init`."""
+        calls = self.position.oracle_calls + (work.calls + self._init.calls).sum()
+        time = self.time + 2 * (work.time + self._init.time)
+        return self._budget.passed({"oracle_calls": calls, "time": time}) is None
+
+    def amend(self, hp: Settings, work: Prepaid) -> None:
+        """Go on with other floats, which it took this work to choose."""
+        self._inputs, self._snapshot = self._inputs._replace(hp=hp), None
+        self._charge(work)
+
+    def restart(self, problem: Problem, hp: Settings) -> None:
+        """Run `init` again, at this problem's start. The totals go on from where they are."""
+        self._timed(self._initialise, problem, hp)
+
+    def _charge(self, work: Prepaid) -> None:
+        self.position = self.position._replace(calls=self.position.calls + work.calls)
+        self.time += work.time
 
     def _attempt(self, count: int, calls: float) -> None:
         first, time_before = self.position.iterations, self.time
@@ -169,9 +200,13 @@ class Stepper:
         inner_size, outer_size = loop.batch_sizes(problem, hp)
         n_batches = problem.inner.n_batches(inner_size), problem.outer.n_batches(outer_size)
         self._streams = Streams(n_batches, getattr(hp, "sampling", "reshuffle"), self._seed)
+        self._initialise(problem, hp)
+
+    def _initialise(self, problem: Problem, hp: Settings) -> None:
         self._slide_window()
-        memory, counts = jax.block_until_ready(self._program.start(self._inputs))
-        self._move(memory, np.asarray(counts), 0)
+        inputs = self._inputs._replace(problem=problem, hp=hp)
+        memory, counts = jax.block_until_ready(self._program.start(inputs))
+        self._move(memory, np.asarray(counts), self.position.iterations)
 
     def _slide_window(self) -> None:
         window = jax.device_put(self._streams.slide(self.position.n_read))

@@ -46,9 +46,12 @@ def directions(inner_batch: Batch, outer_batch: Batch, point: Point) -> Point:
     return combine(inner_terms(inner_batch, point), outer_terms(outer_batch, point))
 
 
-def descend(point: Point, direction: Point, step: Scalar, outer_ratio: Scalar) -> Point:
-    """Move z and v by `step`, and x by `step / outer_ratio`."""
-    z, v = tree.add_scaled(point[:2], -step, direction[:2])
+def descend(
+    point: Point, direction: Point, step: Scalar, outer_ratio: Scalar, v_step: Scalar | None = None
+) -> Point:
+    """Move z by `step`, v by `v_step` or else by `step`, and x by `step / outer_ratio`."""
+    z = tree.add_scaled(point.z, -step, direction.z)
+    v = tree.add_scaled(point.v, -(step if v_step is None else v_step), direction.v)
     return Point(z, v, outer_step(point.x, direction.x, step / outer_ratio))
 
 
@@ -57,9 +60,16 @@ def descend_averaged(
 ) -> tuple[Point, PyTree]:
     """As `descend` with constant steps, but x follows a moving average of its directions."""
     average = tree.add_scaled(tree.scale(1 - hp.momentum, average), hp.momentum, direction.x)
-    return descend(point, direction._replace(x=average), hp.step_size, hp.outer_ratio), average
+    direction = direction._replace(x=average)
+    return descend(point, direction, hp.step_size, hp.outer_ratio, step_of(hp, "v_step")), average
 
 
-def decay(t: jax.Array, exponent: Scalar) -> jax.Array:
-    """1 / k**exponent, where k = t + 1 counts iterations from 1."""
-    return (t.astype(float) + 1) ** -exponent
+def decay(t: jax.Array, exponent: Scalar, scale: Scalar = 1) -> jax.Array:
+    """(1 + t / scale)^-exponent. At scale 1, that is 1 / k^exponent for the iteration k = t + 1."""
+    return (t.astype(float) / scale + 1) ** -exponent
+
+
+def step_of(hp: Settings, name: str) -> Scalar:
+    """A step that is `step_size` unless the solver has this parameter and it is set."""
+    step: Scalar | None = getattr(hp, name, None)
+    return hp.step_size if step is None else step

@@ -10,7 +10,7 @@ from benchmark_utils.engine.oracles import Level
 from benchmark_utils.engine.outer_optimizer import outer_step
 from benchmark_utils.engine.settings import Settings
 from benchmark_utils.engine.tree import Scalar
-from benchmark_utils.estimators.directions import Point, decay, descend, directions
+from benchmark_utils.estimators.directions import Point, decay, descend, directions, step_of
 from benchmark_utils.estimators.hypergradient import Inverse, Pair, neumann_directions
 from benchmark_utils.problems.problem import PyTree
 
@@ -38,8 +38,9 @@ def double_momentum_step(
     """Step on (z, x) along the STORM estimates of grad_z g and of a Neumann hypergradient."""
     (z, x), points = state.point, [state.point, state.previous]
     now, before = neumann_directions(inner.draw, outer.draw(), points, inverse)
-    direction = storm(state.direction, now, before, hp.eta * decay(t, 2 / 3), t)
-    step = hp.step_size * decay(t, 1 / 3)
+    scale = getattr(hp, "decay_scale", 1)
+    direction = storm(state.direction, now, before, hp.eta * decay(t, 2 / 3, scale), t)
+    step = hp.step_size * decay(t, 1 / 3, scale)
     z, x = tree.add_scaled(z, -step, direction.z), outer_step(x, direction.x, step / hp.outer_ratio)
     return Recursion(Pair(z, x), state.point, direction)
 
@@ -68,7 +69,7 @@ def sarah_step(
     direction = control.cond(
         reset, lambda: directions(inner.all(), outer.all(), state.point), corrected
     )
-    point = descend(state.point, direction, hp.step_size, hp.outer_ratio)
+    point = descend(state.point, direction, hp.step_size, hp.outer_ratio, step_of(hp, "v_step"))
     if hp.radius is not None:
         shrink = hp.radius / jnp.maximum(tree.norm(point.v), hp.radius)
         point = point._replace(v=tree.scale(shrink, point.v))

@@ -21,7 +21,7 @@ WORST = math.inf
 # What a large task may spend on values between a run's first and last: this many products, and
 # at least so many passes. A sample costs as much as OVERHEAD further products.
 PRODUCTS, MIN_PASSES, OVERHEAD = 3e10, 100, 400
-N_RETRAININGS = 8
+N_RETRAININGS = 6
 
 
 class Evaluator:

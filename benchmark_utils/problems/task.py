@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmark_utils.parameters import InputError
+from benchmark_utils.parameters import CALLS, NONE, InputError, convert
 from benchmark_utils.problems.derivatives import on_block
 from benchmark_utils.problems.digests import constants
 from benchmark_utils.problems.narrowing import require_32_bits
@@ -35,6 +35,7 @@ class Task:
     name: the dataset's, with its parameters.
     recipe: if g is not strongly convex, a `Recipe` or any function (problem, x) -> z that always
         trains alike. `value` is then f at that z.
+    max_calls: the default budget of a comparison.
     """
 
     problem: Problem
@@ -45,6 +46,7 @@ class Task:
     saved: dict[str, np.ndarray] = field(default_factory=dict)
     name: str = ""
     recipe: Callable[[Problem, PyTree], PyTree] | None = None
+    max_calls: int | None = None
     _on_device: dict[Hashable, tuple[Problem, dict[str, FiniteSum]]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -55,6 +57,7 @@ class Task:
         for name in ("inner_var0", "outer_var0"):
             _require_floats(name, getattr(self.problem, name))
         _require_arrays(self._named_arrays())
+        object.__setattr__(self, "max_calls", convert("max_calls", self.max_calls, CALLS | NONE))
         if self.recipe is not None and (self.strongly_convex or not callable(self.recipe)):
             raise InputError(
                 "recipe must be a Recipe or a function (problem, x) -> z, on a task that is not "
