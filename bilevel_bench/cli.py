@@ -5,8 +5,9 @@ import os
 import shlex
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,44 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 COLOURS = {"ok": "green", "skipped": "yellow", "FAILED": "red"}
 
 
+SEARCH_OPTIONS = (
+    click.option(
+        "--vary",
+        multiple=True,
+        metavar="NAME[=VALUES]",
+        help="Also search this parameter in every solver that has it, such as batch_size or "
+        "'batch_size=[16,64,256]'. May be repeated.",
+    ),
+    click.option(
+        "--effort",
+        type=click.IntRange(4, 10_000),
+        default=32,
+        show_default=True,
+        help="The full runs that the search of a solver's space may spend.",
+    ),
+    click.option(
+        "--final-seeds",
+        type=click.IntRange(1),
+        default=5,
+        show_default=True,
+        help="The seeds of the winners' final runs.",
+    ),
+    click.option("--n-jobs", "-j", type=int, help="Jobs at a time. Default: one per core or GPU."),
+    click.option(
+        "--parallel-config", type=FILE, help="Run on Dask or SLURM, as with benchopt run."
+    ),
+    click.option("--no-cache", is_flag=True, help="Neither reuse nor keep finished jobs."),
+)
+
+
+def _search_options(command: Callable[..., None]) -> Callable[..., None]:
+    return reduce(lambda inner, option: option(inner), reversed(SEARCH_OPTIONS), command)
+
+
 @click.group()
 @click.version_option(package_name="bilevel-bench")
 def main() -> None:
-    """Tools for the bilevel optimization benchmark. Run it with `benchopt run`."""
+    """Tools for the bilevel optimization benchmark. Start with `compare`."""
 
 
 @main.command()
@@ -70,6 +105,49 @@ def check(file: Path) -> None:
 
 
 @main.command()
+@click.option(
+    "--dataset",
+    "-d",
+    "datasets",
+    multiple=True,
+    required=True,
+    help="A name or a file, with any parameters in brackets. May be repeated.",
+)
+@click.option(
+    "--solver",
+    "-s",
+    "solvers",
+    multiple=True,
+    help="A name or a file, with any fixed values or a grid in brackets. May be repeated. "
+    "Default: all.",
+)
+@click.option("--max-calls", metavar="N", help="Oracle calls per run. Default: the dataset's.")
+@click.option("--max-time", metavar="SECONDS", help="The solver's time per run.")
+@click.option(
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="comparison",
+    show_default=True,
+    help="A new folder, or that of an earlier comparison.",
+)
+@click.option("--dtype", type=click.Choice(["float32", "float64"]), default="float32")
+@click.option("--no-adam", is_flag=True, help="Leave out the rows with Adam on x.")
+@click.option("--seed", type=int, default=0, help="The tuning's seed. The final runs get the next.")
+@_search_options
+def compare(**options: Any) -> None:
+    """Tune the solvers, run the winners on new seeds, and report.
+
+    Exits with 1 if a solver or a dataset failed; the others are still reported.
+    """
+    with _opened_benchmark() as benchmark:
+        from benchmark_utils.comparing.command import CompareOptions, compare_all
+
+        with _resumable():
+            succeeded = compare_all(benchmark, CompareOptions(**options))
+    raise SystemExit(int(not succeeded))
+
+
+@main.command()
 @click.argument("config", type=FILE)
 @click.option("--output", type=NEW_FILE, help="Default: CONFIG's name with _best_params.")
 @click.option(
@@ -88,20 +166,12 @@ def check(file: Path) -> None:
     metavar="N",
     help="Add up to N values to each axis that a winner ends.",
 )
-@click.option(
-    "--final-seeds",
-    type=click.IntRange(1),
-    default=5,
-    show_default=True,
-    help="n-repetitions in the output.",
-)
-@click.option("--n-jobs", "-j", type=int, help="Jobs at a time. Default: one per core or GPU.")
-@click.option("--parallel-config", type=FILE, help="Run on Dask or SLURM, as with benchopt run.")
-@click.option("--no-cache", is_flag=True, help="Neither reuse nor keep finished jobs.")
+@_search_options
 @click.option("--overwrite", is_flag=True, help="Replace the output and its record.")
 def tune(config: Path, **options: Any) -> None:
     """Find each solver's best setting in the grid of CONFIG, and write them as a config.
 
+    A solver that is named without a grid is tuned in its own search space.
     Exits with 1 if a solver failed; the others are still written.
     """
     # The next step is `benchopt run .`, which must find the solvers that were tuned.
@@ -114,12 +184,8 @@ def tune(config: Path, **options: Any) -> None:
     with _opened_benchmark(config) as benchmark:
         from benchmark_utils.tuning.command import TuneOptions, tune_config
 
-        try:
+        with _resumable():
             succeeded = tune_config(benchmark, TuneOptions(config, **options))
-        except KeyboardInterrupt:
-            click.echo("\nInterrupted. The same command resumes.", err=True)
-            sys.stdout.flush()
-            os._exit(130)  # Compiled code cannot be interrupted, and Python would wait for it.
     raise SystemExit(int(not succeeded))
 
 
@@ -146,6 +212,16 @@ def report(results: tuple[Path, ...], **options: Any) -> None:
         from benchmark_utils.reporting.command import ReportOptions, write_report
 
         click.echo(f"Wrote {write_report(results, ReportOptions(**options))}")
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted. The same command resumes.", err=True)
+        sys.stdout.flush()
+        os._exit(130)  # Compiled code cannot be interrupted, and Python would wait for it.
 
 
 @contextmanager

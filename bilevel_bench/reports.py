@@ -1,5 +1,6 @@
 """Result files as tables, curves and figures."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,10 @@ from bilevel_bench.importing import own_modules
 class Report:
     """Each solver at its best setting on each problem, as in `bilevel-bench report`."""
 
-    def __init__(self, results: list[Path]) -> None:
-        self._results = results
-        self._comparisons = {one.title: one for one in compare(files.read_all(results)[0])}
+    def __init__(self, results: list[Path], stored: Sequence[Path] = ()) -> None:
+        self._results, self._stored = results, tuple(stored)
+        comparisons = compare(*files.read_all(results, stored))
+        self._comparisons = {one.title: one for one in comparisons if one.runs}
         if not self._comparisons:
             raise InputError("these files hold no run; add a result file of `benchopt run`.")
 

@@ -108,7 +108,7 @@ def test_the_paths_for_an_accelerator_give_the_cpus_results(statistics, monkeypa
     monkeypatch.setattr(devices, "current_device", lambda: gpu)
     monkeypatch.setattr(jax, "local_devices", lambda backend=None: jax.devices("cpu"))
 
-    case = jobs.Case.of(loaded, "float64", Budget(), 0)
+    case = jobs.Case.local(loaded, "float64", Budget(), 0)
     traits, run = jobs.traits(case, solver("SOBA")), case.start(solver("SOBA"), Budget())
     widest = 10**6 // 2 // run.program.peak_bytes if statistics else 1024
     assert (traits.min_width, traits.max_width, run.program.backend) == (2, widest, "plain")

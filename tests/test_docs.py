@@ -6,7 +6,7 @@ from helpers import ROOT, SOLVERS, text_of
 
 from bilevel_bench.cli import main
 
-COMMON = {"step_size=0.1", "outer_ratio=1.0", "batch_size=64", "outer_optimizer=sgd"}
+COMMON = {"step_size=auto", "outer_ratio=None", "batch_size=64", "outer_optimizer=sgd"}
 COMMON |= {"eval_freq=None", "random_state=1"}
 
 

@@ -19,13 +19,15 @@ from nbclient import NotebookClient
 
 import bilevel_bench as bb
 from benchmark_utils.engine import progress, stepper
-from bilevel_bench import arrays, reports, running, tuning
+from bilevel_bench import arrays, comparing, reports, running, tuning
 
 matplotlib.use("agg")
 SMALL_TASK = task("simulated", **SMALL)
 
 
-@pytest.mark.parametrize("module", [bb, running, arrays, tuning, reports], ids=lambda m: m.__name__)
+@pytest.mark.parametrize(
+    "module", [bb, running, arrays, tuning, comparing, reports], ids=lambda m: m.__name__
+)
 def test_the_examples_in_the_docstrings(module):
     failed, attempted = doctest.testmod(module, extraglobs={"bb": bb}, optionflags=doctest.ELLIPSIS)
     assert (failed, attempted > 0) == (0, True)
@@ -83,7 +85,7 @@ def test_precisions_alternate_and_leave_jax_as_it_was(x64):
                 assert rows.final_results.iloc[-1]["outer_var"].dtype == dtype
             assert dict(jax.config.values) == settings
             assert (jnp.ones(3) * PRIOR).dtype == ("float64" if x64 else "float32")
-    first = bb.start(mine, "SOBA", dtype="float64").step().z
+    first = bb.start(mine, "SOBA", step_size=0.1, dtype="float64").step().z
     assert first == pytest.approx(0.2 * PRIOR * (1 + mine.problem.inner.data.mean(0)), rel=1e-14)
 
 
@@ -247,8 +249,8 @@ def test_results_are_read_as_the_report_reads_them(tmp_path):
         (lambda: bb.start(SMALL_TASK, "Optuna"), "owns its loop"),
         (lambda: bb.start(SMALL_TASK, "SOBA").step(-1), "count=-1 is not allowed"),
         (lambda: bb.start(SMALL_TASK, "SOBA").finish(), "has no budget"),
-        (lambda: bb.tune(SMALL_TASK, "SOBA"), "give the values to try"),
-        (lambda: bb.tune(SMALL_TASK, "SOBA", steps=[1]), "Did you mean step_size"),
+        (lambda: bb.tune(SMALL_TASK, "SOBA", effort=1), "effort=1 is not allowed"),
+        (lambda: bb.tune(SMALL_TASK, "SOBA", stepsize=[1]), "Did you mean step_size"),
         (lambda: bb.tune(SMALL_TASK, "SOBA", step_size=[]), "step_size has no value"),
         (
             lambda: bb.tune(SMALL_TASK, "SOBA", step_size=[1e9], max_calls=1e4),

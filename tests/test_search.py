@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmark_utils.tuning.grid import Grid
-from benchmark_utils.tuning.search import Checkpoint, Search
+from benchmark_utils.tuning.measurements import Checkpoint
+from benchmark_utils.tuning.search import Search
 
 STEPS = [10 ** (k / 2) for k in range(-8, 1)]
 

@@ -143,7 +143,7 @@ def test_users_solvers_and_failures(workspace):
           - SABA[step_size=[1e9,1e10]]
           - mine.py[step_size=[1e-4,1e-3]]
           - solvers/template_solver.py[step_size=[1e-7,0.1]]
-          - HOAG
+          - HOAG[tol=0.001]
         """
     )
     code, text = workspace.bilevel_bench("tune", "grid.yml")
@@ -154,7 +154,7 @@ def test_users_solvers_and_failures(workspace):
     assert "grid.yml: solver SABA failed: every setting of its grid diverged" in text
     assert "On the edge of the grid: step_size=0.001" in text
     assert yaml.safe_load(outputs_in(folder)[0])["solver"] == [
-        "mine.py[step_size=0.001]",
+        "mine.py[step_size=0.001,outer_ratio=1.0]",
         "solvers/template_solver.py[step_size=0.1]",
         "HOAG",
     ]
@@ -196,7 +196,7 @@ def test_a_time_budget_becomes_the_same_iterations_for_every_setting(tmp_path, m
         own_loop, "time", SimpleNamespace(perf_counter=lambda: tick(0.1), time=tick)
     )
     plain = ROOT / "solvers" / "template_solver.py"
-    solvers = ["SOBA[step_size=[1e-4,1e-3]]", "HOAG", f"{plain}[step_size=[1e-7,0.1]]"]
+    solvers = ["SOBA[step_size=[1e-4,1e-3]]", "HOAG[tol=0.001]", f"{plain}[step_size=[1e-7,0.1]]"]
     grid = {
         "objective": "*[max_time=0.9995,dtype=float64]",
         "dataset": QUADRATIC,
@@ -205,7 +205,7 @@ def test_a_time_budget_becomes_the_same_iterations_for_every_setting(tmp_path, m
     (tmp_path / "grid.yml").write_text(yaml.safe_dump(grid), "utf-8")
     assert tune_here(tmp_path / "grid.yml", "-j", 1).exit_code == 0
     config, record = outputs_in(tmp_path)
-    winners = [{"SOBA": {"step_size": 1e-3}}, "HOAG", f"{plain}[step_size=0.1]"]
+    winners = [{"SOBA": {"step_size": 1e-3, "outer_ratio": 1.0}}, "HOAG", f"{plain}[step_size=0.1]"]
     assert yaml.safe_load(config)["solver"] == winners
     assert record.iterations.tolist() == [999, 999, 999, 8, 8]
 

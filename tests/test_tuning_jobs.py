@@ -20,7 +20,7 @@ ADAPTIVE = {"AID", "HOAG", "LancBiO"}
 
 
 def case_of(dataset="simulated", **parameters):
-    return Case.of(task(dataset, **parameters), "float64", Budget(), 0)
+    return Case.local(task(dataset, **parameters), "float64", Budget(), 0)
 
 
 @pytest.mark.parametrize("name", costly(ENGINE_SOLVERS, (*REPRESENTATIVES, "SRBA", "LancBiO")))

@@ -10,6 +10,7 @@ from benchopt import BaseDataset, BaseSolver
 
 from benchmark_utils.bridge import internals
 from benchmark_utils.bridge.objective import BilevelObjective, require_methods
+from benchmark_utils.engine import axes
 from benchmark_utils.parameters import CheckedParameters, InputError, first_setting, unknown_name
 from benchmark_utils.problems.task import Task
 
@@ -18,6 +19,12 @@ BASES = {"Solver": BaseSolver, "Dataset": BaseDataset}
 
 # By file and kind: the class, its source, and the hashes of the files that it inherited from.
 _loaded: dict[tuple[Path, str], tuple[Any, bytes, list[str]]] = {}
+
+
+class UnimportableError(InputError):
+    def __init__(self, message: str, component: Any = None) -> None:
+        super().__init__(message)
+        self.component = component
 
 
 def load_solver(solver: Reference) -> Any:
@@ -42,20 +49,24 @@ def load_class(reference: Reference, kind: str) -> Any:
             internals.unload(component)
     component = internals.load_class(file, kind)
     if error := internals.import_error(component):
-        raise InputError(f"{file} cannot be imported: {error!r}") from error
+        raise UnimportableError(f"{file} cannot be imported: {error!r}", component) from error
     _loaded[file, kind] = component, source, internals.parent_hashes(component)
     return component
 
 
 def resolve(reference: Reference, kind: str) -> tuple[Any, dict[str, Any]]:
     """The class, and the parameters in the brackets of "Name[a=1]"."""
-    parameters: dict[str, Any] = {}
-    if isinstance(reference, str) and reference.endswith("]"):
-        try:
-            reference, parameters = internals.split_name(reference)
-        except ValueError as error:
-            raise InputError(f"{reference}: {error}") from error
-    return load_class(reference, kind), parameters
+    name, parameters = split_reference(reference)
+    return load_class(name, kind), parameters
+
+
+def split_reference(reference: Reference) -> tuple[Reference, dict[str, Any]]:
+    if not (isinstance(reference, str) and reference.endswith("]")):
+        return reference, {}
+    try:
+        return internals.split_name(reference)
+    except ValueError as error:
+        raise InputError(f"{reference}: {error}") from error
 
 
 def files_by_name(kind: str) -> dict[str, Path]:
@@ -112,6 +123,18 @@ def create(component: Any, parameters: dict[str, Any], other_names: Iterable[str
     if isinstance(instance, CheckedParameters):
         instance.checked()
     return instance
+
+
+def search_space_of(solver: Any) -> dict[str, Any]:
+    """That of the class. One that it inherits gains the floats that it adds."""
+    defaults = first_setting(solver.parameters)
+    guessed = axes.guessed_space(defaults)
+    if getattr(solver, "search_space", None) is None:
+        return guessed
+    owner: Any = next(base for base in solver.__mro__ if "search_space" in vars(base))
+    known = first_setting(owner.parameters)
+    added = {name: axis for name, axis in guessed.items() if name not in known}
+    return axes.checked_space(solver.search_space, defaults) | added
 
 
 def seeded(solver: Any, task: Task, seed: int = 0, repetition: int = 0) -> Any:

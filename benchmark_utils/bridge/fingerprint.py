@@ -97,6 +97,13 @@ def of_class(component: type) -> Sources:
     return _of_classes[component]
 
 
+def forget(task: Task, *classes: type) -> None:
+    """They will be read again."""
+    _of_tasks.pop(task, None)
+    for component in classes:
+        _of_classes.pop(component, None)
+
+
 def of_source(component: type) -> str:
     return sha(of_class(component).files, of_class(component).values)
 
@@ -114,7 +121,8 @@ def _traced(solver: Any, task: Task, dtype: str) -> str:
     program = program_for(solver.method(), inputs)
     own = [base for base in type(solver).__mro__ if not is_core(base)]
     is_whole = program.is_whole and not any(name in vars(base) for base in own for name in UNTRACED)
-    return sha(program.digests, solver.z_descends_f, is_whole or of_class(type(solver)))
+    untraced = solver.z_descends_f, solver.automatic()
+    return sha(program.digests, untraced, is_whole or of_class(type(solver)))
 
 
 def of_timing(parallel_config: dict[str, Any]) -> str:

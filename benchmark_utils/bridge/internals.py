@@ -26,7 +26,7 @@ from benchopt.benchmark import Benchmark
 from benchopt.config import DEFAULT_GLOBAL_CONFIG, RAISE_ON_ERROR, get_setting
 from benchopt.parallel_backends import check_parallel_config
 from benchopt.plotting import generate_html
-from benchopt.results.parquet import unpack
+from benchopt.results.parquet import pack, to_parquet, unpack
 from benchopt.utils.dynamic_modules import FailedImport, _load_class_from_module, get_file_hash
 from benchopt.utils.parametrized_name_mixin import (
     _extract_options,
@@ -35,14 +35,16 @@ from benchopt.utils.parametrized_name_mixin import (
     product_param,
 )
 from benchopt.utils.run_context import RunContext
-from benchopt.utils.sys_info import _get_processor_name
+from benchopt.utils.sys_info import _get_processor_name, get_sys_info
 
 __all__ = [
     "RAISE_ON_ERROR",
     "check_parallel_config",
     "is_file_selector",
     "is_matched",
+    "pack",
     "product_param",
+    "to_parquet",
     "unpack",
 ]
 
@@ -337,13 +339,19 @@ def run_options() -> Iterator[tuple[dict[str, Any], Callable[[str, Any], None]]]
         yield options, lambda key, value: _get_run_args(options, {key: value})
 
 
+def config_file() -> Path | None:
+    """That of the `benchopt run` under way."""
+    context = click.get_current_context(silent=True)
+    file = context.params.get("config_file") if context else None
+    return Path(file) if file else None
+
+
 def stated_limits() -> set[str]:
     """Which of `max_runs` and `timeout` the user gave to the `benchopt run` under way."""
     limits, context = {"max_runs", "timeout"}, click.get_current_context(silent=True)
     if context is None or "max_runs" not in context.params:
         return limits  # From Python, a default cannot be told from a choice.
-    file = context.params["config_file"]
-    config = yaml.safe_load(Path(file).read_bytes()) if file else {}
+    config = yaml.safe_load(file.read_bytes()) if (file := config_file()) else {}
     stated = {str(key).replace("-", "_") for key, value in config.items() if value is not None}
     stated |= {name for name in limits if context.get_parameter_source(name).name != "DEFAULT"}  # type: ignore[union-attr]
     is_configured = get_setting("default_timeout") != DEFAULT_GLOBAL_CONFIG["default_timeout"]
@@ -360,6 +368,11 @@ def timeout_in_seconds(timeout: Any) -> float:
 def is_sequential(parallel_config: dict[str, Any]) -> bool:
     backend, n_jobs = parallel_config.get("backend", "loky"), parallel_config.get("n_jobs")
     return backend == "loky" and n_jobs in (None, 1)
+
+
+@cache
+def system_info() -> dict[str, Any]:
+    return dict(get_sys_info())
 
 
 @cache

@@ -4,11 +4,12 @@ import math
 from contextlib import nullcontext
 from typing import Any
 
-from benchmark_utils.bridge import fingerprint, internals
+from benchmark_utils.bridge import fingerprint, internals, tuned
 from benchmark_utils.bridge.sources import sha
 from benchmark_utils.engine.budget import Budget
 from benchmark_utils.parameters import convert, integer
 from benchmark_utils.problems.identity import magnitudes
+from benchmark_utils.problems.task import Task
 
 RESULT_FORMAT = 2
 
@@ -45,12 +46,18 @@ def lay_out(run: internals.PlannedRun, parallel_config: dict[str, Any]) -> dict[
     limits = [f"max_runs={run.max_runs}"] if run.max_runs < math.inf else []
     if run.timeout is not None and run.timeout < objective.budget.max_time:
         limits.append(f"timeout={run.timeout:g}")
+    return labels(task, solver, code) | {
+        # Where the Objective states no budget, benchopt's limits are the user's budget.
+        "limits": "" if objective.shared["states_budget"] else ",".join(limits),
+        "tuned": tuned.is_tuned(run, internals.config_file()),
+    }
+
+
+def labels(task: Task, solver: Any, code: fingerprint.SolverCode) -> dict[str, Any]:
     return {
         "format": RESULT_FORMAT,
         "ranked_by": task.ranked_by,
         "solver_digest": code.source,
         "program_digest": code.program,
         "family": getattr(solver, "family", None),
-        # Where the Objective states no budget, benchopt's limits are the user's budget.
-        "limits": "" if objective.shared["states_budget"] else ",".join(limits),
     }

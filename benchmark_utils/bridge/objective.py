@@ -13,13 +13,13 @@ from benchmark_utils.engine.budget import DEFAULT_MAX_TIME, Budget
 from benchmark_utils.engine.recording import measure
 from benchmark_utils.engine.run import Conditions
 from benchmark_utils.parameters import (
+    CALLS,
     FLAG,
     NONE,
     POSITIVE,
     CheckedParameters,
     InputError,
     Rule,
-    integer,
     one_of,
 )
 from benchmark_utils.problems.evaluation import Evaluator
@@ -38,7 +38,7 @@ class BilevelObjective(internals.SharedState, CheckedParameters, BaseObjective):
         "dtype": one_of("float32", "float64"),
         "exact": FLAG,
         "max_time": POSITIVE | one_of(None, "auto"),
-        "max_calls": integer(1, 10**18) | NONE,
+        "max_calls": CALLS | NONE,
     }
     sampling_strategy = "callback"
     stopping_criterion = BudgetCriterion()
@@ -109,8 +109,7 @@ class BilevelObjective(internals.SharedState, CheckedParameters, BaseObjective):
         return measure(Evaluator(self.conditions.task, self.dtype), inner_var, outer_var, **others)
 
     def save_final_results(self, inner_var: PyTree, outer_var: PyTree, **_: Any) -> Any:
-        iterates = {"inner_var": _storable(inner_var), "outer_var": _storable(outer_var)}
-        return self.conditions.task.saved | iterates
+        return final_results(self.conditions.task, inner_var, outer_var)
 
     def get_one_result(self) -> dict[str, PyTree]:
         problem = self.conditions.task.problem
@@ -123,6 +122,10 @@ def require_methods(component: Any) -> None:
         raise InputError(
             f"{component.name} must define {' and '.join(missing)}; see docs/{page}.md."
         )
+
+
+def final_results(task: Task, z: PyTree, x: PyTree) -> dict[str, Any]:
+    return task.saved | {"inner_var": _storable(z), "outer_var": _storable(x)}
 
 
 def _storable(variable: PyTree) -> np.ndarray | dict[str, np.ndarray]:

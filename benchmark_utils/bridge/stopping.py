@@ -16,6 +16,7 @@ from benchmark_utils.engine.budget import DEFAULT_MAX_TIME
 from benchmark_utils.engine.own_loop import UncountedError
 from benchmark_utils.engine.recording import Result, Row
 from benchmark_utils.engine.run import Conditions
+from benchmark_utils.problems.task import Task
 
 # The columns of a curve that are not metrics, and so get no prefix.
 UNPREFIXED = ("time", "backend", "stop_reason", "value_failure")
@@ -46,7 +47,7 @@ class BudgetCriterion(StoppingCriterion):
         def run(callback: Any) -> None:
             vars(solver).update(own)
             result = self._solve()
-            solver.get_result = lambda: _reported(result)
+            solver.get_result = lambda: reported(result)
             if callable(callback):
                 callback()
 
@@ -83,16 +84,7 @@ class BudgetCriterion(StoppingCriterion):
             self.progress(float(part))
 
     def should_stop(self, stop_val: int, rows: list[Row]) -> tuple[bool, str, int]:
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        shared = {
-            "data_digest": fingerprint.of_data(self.solver.conditions.task),
-            "device": current_device().device_kind,
-            "version-jax": jax.__version__,
-            "parallel": multiprocessing.parent_process() is not None or not in_main_thread,
-        }
-        for row in rows:
-            row |= {name: row.pop(f"objective_{name}", None) for name in UNPREFIXED} | shared
-            row["stop_val"] = row.pop("objective_tolerance", row["objective_iterations"])
+        label(rows, run_columns(self.solver.conditions.task))
         last = rows[-1]
         if self._timeout_is_budget and last["stop_reason"] == "max_time":
             last["stop_reason"] = "timeout"
@@ -120,7 +112,25 @@ class BudgetCriterion(StoppingCriterion):
         return None
 
 
-def _reported(result: Result) -> dict[str, Any]:
+def run_columns(task: Task) -> dict[str, Any]:
+    """What only the process that runs can tell."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    return {
+        "data_digest": fingerprint.of_data(task),
+        "device": current_device().device_kind,
+        "version-jax": jax.__version__,
+        "parallel": multiprocessing.parent_process() is not None or not in_main_thread,
+    }
+
+
+def label(rows: list[Row], shared: dict[str, Any]) -> None:
+    """Turn rows that have benchopt's prefix on every column into those of a result file."""
+    for row in rows:
+        row |= {name: row.pop(f"objective_{name}", None) for name in UNPREFIXED} | shared
+        row["stop_val"] = row.pop("objective_tolerance", row["objective_iterations"])
+
+
+def reported(result: Result) -> dict[str, Any]:
     curve = result.curve
     texts = [name for name in UNPREFIXED[1:] if name in curve]
     curve[texts] = curve[texts].astype(object).where(curve[texts].notna(), None)

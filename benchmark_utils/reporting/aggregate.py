@@ -1,6 +1,6 @@
 """From runs to a comparison per problem: each solver at its best setting, over its seeds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +30,8 @@ class Score(NamedTuple):
     is_best: bool
     has_no_value: bool = False
     solver_digest: str = ""
+    # If the solver has no best setting: that it skipped or failed, and why.
+    absence: str = ""
 
 
 @dataclass(eq=False)
@@ -66,13 +68,17 @@ class Entry:
 
 @dataclass(eq=False)
 class Comparison:
-    """`styles` has each solver's look. `apart` has the titles of the dataset's other tables."""
+    """`styles` has each solver's look. `apart` has the titles of the dataset's other tables.
+
+    `tuning` has the scores of tunings on this problem, by the code that its runs show.
+    """
 
     key: ProblemKey
     title: str
     pool: PooledRuns
     styles: dict[str, Style]
     apart: list[str] = field(default_factory=list)
+    tuning: list[Score] = field(default_factory=list)
 
     @cached_property
     def settings(self) -> dict[str, list[Entry]]:
@@ -146,6 +152,14 @@ class Comparison:
         fitted = [] if metric in ("value", "validation_loss") else self.unranked
         return self.ranking + self.cut + fitted
 
+    def is_tuned(self, entry: Entry) -> bool | None:
+        """None if its file is too old, or too foreign, to tell."""
+        flags = {run.details.get("tuned") for run in entry.runs}
+        best = (one.setting.without("eval_freq") for one in self.tuning if one.is_best)
+        if True in flags or len(self.settings[entry.solver]) > 1 or entry.setting in best:
+            return True
+        return False if False in flags else None
+
     def leaders(self, entries: list[Entry]) -> list[Entry]:
         """Few enough to tell apart: the first ones, and always the user's own solvers."""
         if len(entries) <= N_LEADERS + 1:
@@ -199,8 +213,9 @@ class Comparison:
         )
 
 
-def compare(runs: list[RecordedRun], tuned: Iterable[ProblemKey] = ()) -> list[Comparison]:
-    """A `tuned` problem that has no run gets an empty comparison."""
+def compare(runs: list[RecordedRun], scores: Sequence[Score] = ()) -> list[Comparison]:
+    """A problem that was tuned and has no run gets an empty comparison."""
+    tuned = {score.problem for score in scores}
     found = pools(runs)
     found |= {
         key: PooledRuns([], [], [])
@@ -216,9 +231,16 @@ def compare(runs: list[RecordedRun], tuned: Iterable[ProblemKey] = ()) -> list[C
             found[key],
             styles,
             [titles[other] for other in keys if other != key and other.dataset == key.dataset],
+            _tuning(scores, {one for one in tuned if fits(one, key, found[key])}, found[key]),
         )
         for key in keys
     ]
+
+
+def _tuning(scores: Sequence[Score], problems: set[ProblemKey], pool: PooledRuns) -> list[Score]:
+    outdated = {run.details.get("solver_digest") for run in pool.outdated}
+    outdated -= {run.details.get("solver_digest") for run in pool.complete + pool.cut}
+    return [one for one in scores if one.problem in problems and one.solver_digest not in outdated]
 
 
 def fits(tuned: ProblemKey, problem: ProblemKey, pool: PooledRuns) -> bool:

@@ -11,14 +11,14 @@ import jinja2
 from benchmark_utils.parameters import InputError
 from benchmark_utils.ranking import WITH_ADAM
 from benchmark_utils.reporting import curves, files, latex, leaderboard, sections
-from benchmark_utils.reporting.aggregate import Comparison, Score, compare, fits
+from benchmark_utils.reporting.aggregate import Comparison, Score, compare
 from benchmark_utils.reporting.drawing import COLUMN_WIDTH, paper_style
-from benchmark_utils.reporting.notes import notes_on
+from benchmark_utils.reporting.notes import absences, notes_on
 from benchmark_utils.reporting.runs import RecordedRun
 from benchmark_utils.saving import write_whole
 from benchmark_utils.text import as_csv, file_stems
 
-GENERATOR = "bilevel-bench report"
+GENERATOR, PAGE = "bilevel-bench report", "index.html"
 Contents = dict[Path, str | bytes]
 
 
@@ -27,44 +27,48 @@ class ReportOptions(NamedTuple):
     metrics: tuple[str, ...] = ()
     solvers: tuple[str, ...] = ()
     target: float | None = None
+    # Reference results, whose solvers join the tables that they fit.
+    stored: tuple[Path, ...] = ()
 
 
-def write_report(results: Sequence[Path], options: ReportOptions) -> Path:
-    page = options.output / "index.html"
+def claim_folder(folder: Path) -> None:
+    """Mark it as a report's, so that it still is one if the rest is interrupted."""
+    _require_free(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (page := folder / PAGE).exists():
+        write_whole({page: _page([])})
+
+
+def _require_free(folder: Path) -> None:
+    page = folder / PAGE
     # A kill may leave a draft of the page.
-    if any(file.suffix != ".draft" for file in options.output.glob("*")) and not (
+    if any(file.suffix != ".draft" for file in folder.glob("*")) and not (
         page.is_file() and GENERATOR.encode() in page.read_bytes()
     ):
-        raise InputError(
-            f"{options.output} holds other files than a report. Pass another --output."
-        )
-    runs, scores = _chosen(*files.read_all(results), options)
-    comparisons = compare(runs, {score.problem for score in scores})
-    options.output.mkdir(parents=True, exist_ok=True)
+        raise InputError(f"{folder} holds other files than a report. Pass another --output.")
+
+
+def _page(sections: list[dict[str, Any]]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
     )
-    template = environment.get_template("index.html")
-    if not page.exists():  # It marks the folder as a report even if the rest is interrupted.
-        write_whole({page: template.render(generator=GENERATOR, sections=[])})
+    return environment.get_template(PAGE).render(generator=GENERATOR, sections=sections)
+
+
+def write_report(results: Sequence[Path], options: ReportOptions) -> Path:
+    page = options.output / PAGE
+    _require_free(options.output)
+    comparisons = compare(*_chosen(*files.read_all(results, options.stored), options))
+    claim_folder(options.output)
     contents: Contents = {}
     stems = file_stems(comparison.title for comparison in comparisons)
     with paper_style():
         parts = [
-            _section(options, comparison, _tuned(comparison, scores), stem, contents)
+            _section(options, comparison, stem, contents)
             for comparison, stem in zip(comparisons, stems, strict=True)
         ]
-    write_whole(contents | {page: template.render(generator=GENERATOR, sections=parts)})
+    write_whole(contents | {page: _page(parts)})
     return page
-
-
-def _tuned(comparison: Comparison, scores: list[Score]) -> list[Score]:
-    """The scores of tunings on this problem, by the code that its runs show."""
-    keys = {score.problem for score in scores}
-    keys = {key for key in keys if fits(key, comparison.key, comparison.pool)}
-    outdated = {run.details.get("solver_digest") for run in comparison.pool.outdated}
-    outdated -= {run.details.get("solver_digest") for run in comparison.runs}
-    return [one for one in scores if one.problem in keys and one.solver_digest not in outdated]
 
 
 def _chosen(
@@ -95,14 +99,13 @@ def _chosen(
 def _section(
     options: ReportOptions,
     comparison: Comparison,
-    tuned: list[Score],
     stem: str,
     contents: Contents,
 ) -> dict[str, Any]:
     """What the page shows of a problem. Its files are added to `contents`."""
     metrics = options.metrics or sections.DEFAULT_METRICS
     figures = []
-    for panel in sections.panels(comparison, tuned, metrics, name_all=bool(options.solvers)):
+    for panel in sections.panels(comparison, metrics, name_all=bool(options.solvers)):
         [name] = file_stems([panel.name])
         image = options.output / f"{stem}_{name}.png"
         png, pdf = io.BytesIO(), io.BytesIO()
@@ -118,7 +121,9 @@ def _section(
             }
         )
     section = {"stem": stem, "comparison": comparison, "figures": figures}
-    return section | (_table(options, comparison, stem, contents) if comparison.runs else {})
+    if comparison.runs:
+        return section | _table(options, comparison, stem, contents)
+    return section | {"notes": absences(comparison)}
 
 
 def _table(

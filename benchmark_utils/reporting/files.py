@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from benchmark_utils.parameters import InputError
 from benchmark_utils.ranking import method_name
 from benchmark_utils.reporting.aggregate import Score
 from benchmark_utils.reporting.names import Name, ProblemKey
+from benchmark_utils.reporting.pooling import pools
 from benchmark_utils.reporting.runs import DIGESTS, REQUIRED, RecordedRun, is_needed, runs_in
 from benchmark_utils.text import from_csv_cell
 from benchmark_utils.tuning.outputs import RECORD_FORMAT
@@ -22,9 +23,23 @@ from benchmark_utils.tuning.outputs import RECORD_FORMAT
 RECORD_COLUMNS = ("format", "dataset_name", "objective_name", "solver", "setting", "status")
 
 
-def read_all(files: Iterable[Path]) -> tuple[list[RecordedRun], list[Score]]:
+def read_all(
+    files: Iterable[Path], stored: Iterable[Path] = ()
+) -> tuple[list[RecordedRun], list[Score]]:
+    """Of the `stored` files, only the other solvers' runs that join a table of `files`."""
     contents = [read(file) for file in dict.fromkeys(files)]
-    return [r for runs, _ in contents for r in runs], [s for _, scores in contents for s in scores]
+    runs = [run for some, _ in contents for run in some]
+    joining = [run for file in dict.fromkeys(stored) for run in _joining(read(file)[0], runs)]
+    return runs + joining, [score for _, scores in contents for score in scores]
+
+
+def _joining(stored: list[RecordedRun], runs: list[RecordedRun]) -> Iterator[RecordedRun]:
+    own = {run.last_row for run in runs}
+    for pool in pools(stored + runs).values():
+        members = [run for some in pool for run in some]
+        if solvers := {run.solver for run in members if run.last_row in own}:
+            rows = {run.last_row for run in members if run.solver not in solvers}
+            yield from (run for run in stored if run.last_row in rows)
 
 
 def read(file: Path) -> tuple[list[RecordedRun], list[Score]]:
@@ -77,6 +92,9 @@ def _score(row: dict[Any, Any]) -> Score:
     )
     problem = ProblemKey(dataset, str(Name.parse(objective).without("exact")), metric, data)
     setting, status = Name(method_name(solver, parameters), parameters), row["status"]
+    if status in ("skipped", "failed"):
+        absence = f"{status}: {from_csv_cell(str(row.get('reason')))}"
+        return Score(problem, setting, math.nan, False, False, False, code, absence)
     value = math.inf if status == "no value" else float(row.get("score", ""))
     return Score(
         problem, setting, value, status != "dropped", status == "best", status == "no value", code

@@ -66,7 +66,11 @@ def _row(comparison: Comparison, entry: Entry, target: float) -> dict[str, Any]:
         "seeds": len(entry.runs),
         "oracle_calls": median_last("oracle_calls"),
         "state_bytes": median_last("state_bytes"),
-        "settings_tried": len(comparison.settings[entry.solver]),
+        "tuned": comparison.is_tuned(entry),
+        "settings_tried": max(
+            len(comparison.settings[entry.solver]),
+            sum(one.setting.base == entry.solver and not one.absence for one in comparison.tuning),
+        ),
         "setting": entry.setting.listed(),
     }
 
@@ -96,7 +100,7 @@ def readable(comparison: Comparison, numbers: pd.DataFrame) -> pd.DataFrame:
     label = LABELS.get(comparison.ranked_by, "Value")
     columns = {
         "Rank": shown(numbers["rank"], "{:.0f}".format),
-        "Solver": numbers.solver,
+        "Solver": numbers.solver + numbers.tuned.map({False: " (not tuned)"}).fillna(""),
         label: shown(numbers.value, value),
         "Spread": shown(spread, partial(_number, digits=1), "\N{EN DASH}"),
     }

@@ -21,7 +21,13 @@ def notes_on(comparison: Comparison) -> list[str]:
         return "all solvers" if len(names) == len(comparison.settings) > 2 else ", ".join(names)
 
     by_solver = (f"{text}: {listed(names)}." for text, names in _remarks(comparison) if names)
-    return [*by_solver, *_on_the_table(comparison)]
+    return [*by_solver, *absences(comparison), *_on_the_table(comparison)]
+
+
+def absences(comparison: Comparison) -> list[str]:
+    """The solvers that a tuning left without a result."""
+    reasons = {one.setting.base: one.absence for one in comparison.tuning if one.absence}
+    return [f"{name} {why}" for name, why in reasons.items() if name not in comparison.settings]
 
 
 def _remarks(comparison: Comparison) -> Iterator[tuple[str, list[str]]]:
@@ -54,6 +60,9 @@ def _remarks(comparison: Comparison) -> Iterator[tuple[str, list[str]]]:
             for run in runs
             if run.last("iterations") == 0 and run.progress == 0
             if run.details.get("stop_reason") in ("max_calls", "max_time") and not run.is_trimmed
+        ],
+        "Not tuned, so it may do far better at another setting": [
+            entry.solver for entry in entries if comparison.is_tuned(entry) is False
         ],
         "One seed only, so no spread": [entry.solver for entry in entries if len(entry.runs) == 1],
         "Diverged at every setting": [

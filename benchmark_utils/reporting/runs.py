@@ -38,6 +38,7 @@ DESCRIBING = (
     "version-jax",
     "family",
     "backend",
+    "tuned",
     *HARDWARE,
 )
 BUDGETS = {"max_calls": "oracle_calls", "max_time": "time"}

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmark_utils.reporting import curves, figures, sensitivity, views
-from benchmark_utils.reporting.aggregate import Comparison, Score
+from benchmark_utils.reporting.aggregate import Comparison
 from benchmark_utils.reporting.files import final_results
 from benchmark_utils.reporting.leaderboard import machine_suffixes
 
@@ -20,15 +20,13 @@ class Panel(NamedTuple):
     figure: Figure
 
 
-def panels(
-    comparison: Comparison, tuned: list[Score], metrics: tuple[str, ...], name_all: bool
-) -> Iterator[Panel]:
+def panels(comparison: Comparison, metrics: tuple[str, ...], name_all: bool) -> Iterator[Panel]:
     if comparison.runs:
         for metric in metrics:
             # Further metrics get one figure, against the cost that holds on any machine.
             yield from _convergence(comparison, metric, name_all, every_cost=metric == metrics[0])
         yield from _weights(comparison)
-    yield from _sensitivity(comparison, tuned)
+    yield from _sensitivity(comparison)
 
 
 def _convergence(
@@ -72,7 +70,8 @@ def _weights(comparison: Comparison) -> Iterator[Panel]:
                 return
 
 
-def _sensitivity(comparison: Comparison, tuned: list[Score]) -> Iterator[Panel]:
+def _sensitivity(comparison: Comparison) -> Iterator[Panel]:
+    tuned = [score for score in comparison.tuning if not score.absence]
     # A solver's grid of full runs says more than its tuning record.
     grids = sensitivity.grids(tuned) | sensitivity.grids(comparison.scores())
     for entry in comparison.unranked:

@@ -8,7 +8,7 @@ import colorsys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import chain, count, cycle
+from itertools import chain, count, cycle, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,8 +72,14 @@ def _baseline_styles() -> dict[str, Style]:
         (_declared_family(files.get(name)), name.lower(), name) for name in baselines()
     )
     looks = zip(ordered, _colours(COLOURS, 0.8), cycle(MARKERS), strict=False)
-    return {
+    plain = {
         name: Style(colour, marker, family, False) for (family, _, name), colour, marker in looks
+    }
+    # With Adam, a baseline keeps its colour and takes the next marker.
+    following = dict(pairwise(MARKERS + MARKERS[0]))
+    return plain | {
+        name + WITH_ADAM: style._replace(marker=following[style.marker])
+        for name, style in plain.items()
     }
 
 

@@ -2,24 +2,32 @@
 
 import shlex
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from tqdm import tqdm
 
 from benchmark_utils.bridge import components, internals
 from benchmark_utils.engine.budget import Budget
 from benchmark_utils.parameters import InputError
 from benchmark_utils.saving import write_whole
 from benchmark_utils.text import as_csv, file_stems
-from benchmark_utils.tuning import earlier, jobs, outputs
+from benchmark_utils.tuning import earlier, outputs
+from benchmark_utils.tuning.choices import parsed_axes, searched, widened
 from benchmark_utils.tuning.config import Config, Selection, problems, read_config, solvers
 from benchmark_utils.tuning.jobs import Case
 from benchmark_utils.tuning.pools import open_pool
-from benchmark_utils.tuning.tuner import Effort, Outcome, tune
-from benchmark_utils.tuning.workers import Job, Workers
+from benchmark_utils.tuning.tuner import (
+    Effort,
+    Outcome,
+    Progress,
+    announce,
+    expected_work,
+    problem_columns,
+    tune,
+)
+from benchmark_utils.tuning.walk import DEFAULT_EFFORT
+from benchmark_utils.tuning.workers import Workers, cache_folder
 
 # A dataset and an objective, each with one setting.
 Target = tuple[Selection, Selection]
@@ -31,6 +39,8 @@ class TuneOptions(NamedTuple):
     solvers: tuple[str, ...] = ()
     exhaustive: bool = False
     extend: int = 0
+    vary: tuple[str, ...] = ()
+    effort: int = DEFAULT_EFFORT
     final_seeds: int = 5
     n_jobs: int | None = None
     parallel_config: Path | None = None
@@ -47,8 +57,9 @@ class TuneOptions(NamedTuple):
         )
         words = ["bilevel-bench", "tune", str(config)]
         words += [word for solver in self.solvers for word in ("-s", solver)]
+        words += [word for axis in self.vary for word in ("--vary", axis)]
         words += ["--exhaustive"] * self.exhaustive
-        for name in ("extend", "final_seeds"):
+        for name in ("extend", "effort", "final_seeds"):
             if getattr(self, name) != self._field_defaults[name]:
                 words += [f"--{name.replace('_', '-')}", str(getattr(self, name))]
         return shlex.join(words)
@@ -58,12 +69,13 @@ def tune_config(benchmark: Any, options: TuneOptions) -> bool:
     """False if a solver or a problem failed."""
     config = read_config(options.config)
     grids, targets = solvers(config, benchmark, options.solvers), problems(config, benchmark)
+    grids = widened(searched(grids), parsed_axes(options.vary))
     for _, objective in targets:
         _require_budget(config, objective)
     files = _output_files(options, targets)
-    effort = Effort(config.n_repetitions, options.exhaustive, options.extend)
+    effort = Effort(config.n_repetitions, options.exhaustive, options.extend, options.effort)
     is_cached = not (options.no_cache or config.options["no_cache"])
-    cache = internals.cache_folder(benchmark) / "tuning" if is_cached else None
+    cache = cache_folder(benchmark) if is_cached else None
     parallel_config = options.parallel_config or config.options["parallel_config"]
     failures = []
     with open_pool(benchmark, parallel_config, options.n_jobs or config.options["n_jobs"]) as pool:
@@ -72,22 +84,19 @@ def tune_config(benchmark: Any, options: TuneOptions) -> bool:
             dataset, objective = (one.component.get_instance(**one.settings[0]) for one in target)
             try:
                 task = components.task_of(dataset, config.seed)
-                case = Case.of(
-                    task, objective.dtype, _limits(config, objective), config.seed, dataset
-                )
+                limits = _limits(config, objective)
+                case = Case.kept(task, objective.dtype, limits, config.seed, dataset)
                 case = replace(case, states_budget=objective.states_budget)
                 kept = earlier.Kept()
                 if options.solvers:
                     kept = earlier.kept(file, benchmark, config, target, grids)
                 print(f"Tuning on {dataset}, with {_budget(config, target[1])}.", flush=True)
-                outcomes = tune(case, grids, effort, workers, lambda one: tqdm.write(str(one)))
+                with Progress("Tuning", expected_work(grids, effort), is_shown=True) as progress:
+                    outcomes = tune(case, grids, effort, workers, progress, announce)
                 failures += [f"solver {one}" for one in outcomes if one.failed]
-                [digest] = workers.run([Job(partial(jobs.data_digest, case))], lambda *_: None)
-                problem = {"dataset_name": str(dataset), "objective_name": str(objective)}
-                problem |= {"ranked_by": task.ranked_by, "data_digest": digest}
-                _write(
-                    options, config, target, outcomes, outputs.record(problem, outcomes), kept, file
-                )
+                problem = problem_columns(case, str(objective), workers)
+                rows = outputs.record(problem, outcomes, effort)
+                _write(options, config, target, outcomes, rows, kept, file)
             except InputError as error:
                 failures.append(f"dataset {dataset.name}: {error}")
     for failure in failures:
@@ -155,19 +164,20 @@ def _write(
     remarks = [
         f"Written by: {options.command}",
         f"Budget: {_budget(config, target[1])}",
-        f"Tuned with seed {config.seed} and {config.n_repetitions} repetitions.",
-        f"The score of every setting is in {record.name}.",
+        *outputs.method_remarks(config.seed, config.n_repetitions, record),
         *kept.remarks,
     ]
     remarks = list(dict.fromkeys(remarks))
     added = {"n_repetitions": options.final_seeds, "output": file_stems([file.stem])[0]}
     texts = {
-        file: outputs.best_params(config, target, outcomes, remarks, kept.entries, **added),
+        file: outputs.best_params(
+            config.stated, config.seed, target, outcomes, remarks, kept.entries, **added
+        ),
         record: as_csv(pd.concat([rows.iloc[:0], kept.rows, rows])),
     }
     if not options.overwrite and (taken := [path for path in texts if path.exists()]):
         raise InputError(f"{taken[0]} was made during the tuning. Pass another --output.")
     write_whole(texts)
-    if any("edge" in one.remark for one in winners):
+    if any("edge of the grid" in one.remark for one in winners):
         print(f"To look past an edge, add --extend {options.extend + 2} --overwrite.")
     print(f"Wrote {file} and {record}.\nNext: benchopt run . --config {shlex.quote(str(file))}")

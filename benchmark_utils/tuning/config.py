@@ -20,11 +20,17 @@ Setting = dict[str, Any]
 
 
 class Selection(NamedTuple):
-    """A component's class with its settings. `file` is set if the config names it by its path."""
+    """A component's class with its settings. `file` is set if the config names it by its path.
+
+    If a solver has a `space`, that is searched, from its one setting. Else its settings are a grid.
+    `fault` says why its own file allows neither.
+    """
 
     component: Any
     file: str | None
     settings: list[Setting]
+    space: dict[str, Any] | None = None
+    fault: str = ""
 
     @property
     def method(self) -> str:
@@ -123,6 +129,7 @@ def _select(config: Config, benchmark: Any, kind: str, entries: Sequence[Any]) -
     if not entries or list(entries) == [None]:
         raise InputError(f"{config.file}: `{kind}` is missing or empty, so there is no grid.")
     selections: dict[Any, Selection] = {}
+    with_grid: set[str] = set()
     for entry in entries:
         with config.blaming(f"{kind} {entry!r}"):
             values = entry.values() if isinstance(entry, dict) else ()
@@ -133,13 +140,18 @@ def _select(config: Config, benchmark: Any, kind: str, entries: Sequence[Any]) -
             file = _name_in(entry) if is_file_selector(entry) else None
             for component, grid in internals.pattern_parser(benchmark, kind)([entry]):
                 selection = selections.setdefault(component.name, Selection(component, file, []))
+                if kind != "solver" or not isinstance(entry, str) or "[" in entry:
+                    with_grid.add(component.name)
                 if (error := internals.import_error(component)) is None:
                     if kind == "solver" and component.__abstractmethods__:
                         continue  # Its tuning says what it lacks.
                     selection.settings.extend(expand(component, grid))
                 elif kind != "solver":  # A solver that fails must not stop the others.
                     raise ValueError(f"it cannot be imported: {error!r}")
-    return [one._replace(settings=distinct(one.settings)) for one in selections.values()]
+    return [
+        one._replace(settings=distinct(one.settings), space=None if name in with_grid else {})
+        for name, one in selections.items()
+    ]
 
 
 def expand(component: Any, grid: dict[str, Any]) -> Iterator[Setting]:

@@ -28,14 +28,10 @@ class Grid:
 
     @property
     def varying(self) -> list[str]:
-        return [
-            name
-            for name in self.settings[0]
-            if len({repr(setting[name]) for setting in self.settings}) > 1
-        ]
+        return varying(self.settings)
 
     def axis(self, name: str) -> list[float]:
-        return sorted({one[name] for one in self.settings if _is_number(one[name])})
+        return sorted({one[name] for one in self.settings if is_number(one[name])})
 
     def neighbours(self, index: int) -> list[int]:
         """One move away; in a grid with holes, the nearest settings."""
@@ -53,7 +49,7 @@ class Grid:
         return np.array(
             [
                 places[value] - places[origin]
-                if _is_number(value) and _is_number(origin)
+                if is_number(value) and is_number(origin)
                 else int(repr(value) != repr(origin))
                 for value in (setting[name] for setting in self.settings)
             ]
@@ -85,7 +81,11 @@ class Grid:
         return True
 
 
-def _is_number(value: Any) -> bool:
+def varying(settings: list[Setting]) -> list[str]:
+    return [name for name in settings[0] if len({repr(one[name]) for one in settings}) > 1]
+
+
+def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 

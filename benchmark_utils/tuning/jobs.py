@@ -13,7 +13,7 @@ import psutil
 
 from benchmark_utils import devices
 from benchmark_utils.bridge import components, fingerprint
-from benchmark_utils.engine import solving
+from benchmark_utils.engine import scales, solving
 from benchmark_utils.engine.budget import Budget
 from benchmark_utils.engine.program import CompiledProgram, can_batch
 from benchmark_utils.engine.run import Conditions, Run
@@ -25,7 +25,7 @@ from benchmark_utils.problems.identity import have_same_arrays, magnitudes
 from benchmark_utils.problems.precision import precision
 from benchmark_utils.problems.problem import flatten
 from benchmark_utils.problems.task import Task
-from benchmark_utils.tuning.search import FULL, Checkpoint
+from benchmark_utils.tuning.measurements import FULL, SCREEN, Checkpoint
 
 # On a CPU, a batch pays only if it is wide and stays near the caches.
 CPU_WIDTHS, CPU_BATCH_BYTES, CPU_WORK_BYTES = (12, 32), 2**28, 2**22
@@ -41,7 +41,7 @@ _of_thread = threading.local()
 
 @dataclass(frozen=True)
 class Case:
-    """What the jobs of a tuning share. A worker in another process loads the `dataset` itself."""
+    """What the jobs of a tuning share. A worker in another process loads the `dataset`, if any."""
 
     dtype: str
     budget: Budget
@@ -55,15 +55,22 @@ class Case:
     task: Task | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, task: Task, dtype: str, budget: Budget, seed: int, dataset: Any = None) -> "Case":
-        if dataset is None:  # Then no result is kept, and no job leaves this process.
-            return cls(dtype, budget, seed, "", task=task)
+    def local(cls, task: Task, dtype: str, budget: Budget, seed: int) -> "Case":
+        """For jobs whose results are not kept."""
+        return cls(dtype, budget, seed, "", task=task)
+
+    @classmethod
+    def kept(cls, task: Task, dtype: str, budget: Budget, seed: int, dataset: Any) -> "Case":
         with fingerprint.without_device():
             digest = fingerprint.of_problem(task, dtype)
         return cls(dtype, budget, seed, digest, dataset, arrays=magnitudes(task), task=task)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"task": None}
+        return vars(self) | {"task": self.task if self.dataset is None else None}
+
+    @property
+    def name(self) -> str:
+        return (self.task or self.loaded()).name or str(self.dataset or "task")
 
     @property
     def conditions(self) -> Conditions:
@@ -118,6 +125,18 @@ def data_digest(case: Case) -> str:
     return fingerprint.of_data(case.task or case.loaded())
 
 
+def problem_scales(case: Case, batch_size: int | str) -> scales.Scales:
+    with precision(case.dtype):
+        return scales.estimate(case.conditions.task.on_device(case.dtype)[0], batch_size)[0]
+
+
+def iterations_within(case: Case, solver: Any, limit: Budget) -> int:
+    """About how many iterations the whole of `limit` allows."""
+    run = case.start(solver, limit)
+    run.advance(limit.halved(SCREEN + 1))
+    return max(1, run.iterations - 1) * 2 ** (SCREEN + 1)
+
+
 def traits(case: Case, solver: Any) -> Traits:
     reason = solving.skip_reason(solver, case.conditions)
     if reason is not None or not solving.uses_engine(solver):
@@ -131,7 +150,8 @@ def traits(case: Case, solver: Any) -> Traits:
         with precision(case.dtype):
             return bool(names) and can_batch(solver.method(), inputs_for(problem, hp | pairs))
 
-    names = [name for name, value in hp.items() if isinstance(value, float)]
+    # A step that a run chooses follows that run's own iterates.
+    names = [name for name in hp if isinstance(hp[name], float) and not solver.automatic()]
     if not batches(names):
         names = [name for name in names if batches([name])]
     if devices.on_accelerator():

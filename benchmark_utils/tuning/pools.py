@@ -1,6 +1,5 @@
 """Where jobs run: on this machine's devices, on Dask, or on SLURM through submitit."""
 
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -122,4 +121,6 @@ def _slurm(benchmark: Any, config: dict[str, Any]) -> Iterator[Pool]:
 
 
 def _shipped(jobs: list[Call]) -> Callable[[], Any]:
-    return internals.in_worker(pickle.dumps(partial(run_jobs, jobs)))
+    import cloudpickle  # It comes with both backends, and can send what a notebook defines.
+
+    return internals.in_worker(cloudpickle.dumps(partial(run_jobs, jobs)))

@@ -7,40 +7,15 @@ or if it was not clearly behind the leader where it stopped.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import NamedTuple
 
-import numpy as np
-
-from benchmark_utils.ranking import best_of, resolution, steadiest
+from benchmark_utils.ranking import resolution, steadiest
 from benchmark_utils.tuning.grid import Grid
+from benchmark_utils.tuning.measurements import FULL, SCREEN, SEMI_FINAL, Measurements
 
-# A level counts how many times the budget is halved.
-FULL, SEMI_FINAL, SCREEN = 0, 2, 4
 N_STARTS, N_RIVALS, SMALL_GRID = 2, 4, 4
 # Clearly behind: by this share of the leader's value, or of its progress if that is less.
 MARGIN = 0.05
-
-
-class Checkpoint(NamedTuple):
-    """A run of one setting on one seed, at one level of the budget.
-
-    `value` is infinite if the run diverged, or if it has none, for the reason in `failure`.
-    `share` is the part of this level that it got before max-runs ended it.
-    """
-
-    value: float
-    iterations: int
-    oracle_calls: int
-    diverged: bool
-    is_random: bool
-    failure: str | None = None
-    share: float = 1.0
-
-
-# (settings, seeds, levels) -> the checkpoint of each (setting, seed, level).
-Measure = Callable[[list[tuple[int, int]], tuple[int, ...]], dict[tuple[int, int, int], Checkpoint]]
 
 
 def expected_cost(n_settings: int, n_seeds: int, exhaustive: bool, max_extensions: int) -> float:
@@ -53,13 +28,9 @@ def expected_cost(n_settings: int, n_seeds: int, exhaustive: bool, max_extension
     return n_settings / 8 + climb * (1 + max_extensions)
 
 
-class Search:
-    def __init__(
-        self, grid: Grid, n_seeds: int, measure: Measure, start: float, dtype: str
-    ) -> None:
-        self.grid, self.seeds = grid, range(n_seeds)
-        self.checkpoints: dict[tuple[int, int, int], Checkpoint] = {}
-        self._measure, self._start, self._dtype = measure, start, dtype
+class Search(Measurements):
+    grid: Grid
+    needs_trends = True
 
     def find(self, exhaustive: bool = False, max_extensions: int = 0) -> int | None:
         """The best setting, or None if every median is infinite."""
@@ -81,16 +52,6 @@ class Search:
             for edge in edges:
                 self.grid.extend(edge)
                 extensions[edge.name] += 1
-
-    def score(self, setting: int) -> float:
-        return float(np.median([self._value(setting, seed) for seed in self.seeds]))
-
-    def is_scored(self, setting: int) -> bool:
-        return all((setting, seed, FULL) in self.checkpoints for seed in self.seeds)
-
-    def furthest_level(self, setting: int) -> int | None:
-        levels = range(SCREEN + 1)
-        return next((level for level in levels if (setting, 0, level) in self.checkpoints), None)
 
     def _starts(self) -> list[int]:
         settings = list(range(len(self.grid)))
@@ -191,40 +152,3 @@ class Search:
         forecast = value - gain * max(level, sum(shrink**k for k in range(1, n_more + 1)))
         # A gap that closes cannot do better than converge linearly.
         return max(forecast, value * (value / earlier) ** n_more) if value > 0 else forecast
-
-    def _value(self, setting: int, seed: int = 0, level: int = FULL) -> float:
-        return self.checkpoints[setting, seed, level].value
-
-    def _best(self, settings: Sequence[int], seeds: Sequence[int]) -> int:
-        def scores(settings: Sequence[int], level: int) -> list[float]:
-            self._run(settings, seeds, level)
-            values = [[self._value(one, seed, level) for seed in seeds] for one in settings]
-            return list(np.median(values, axis=1))
-
-        return best_of(settings, scores, self._start, self._dtype)
-
-    def _run(self, settings: Sequence[int], seeds: Sequence[int], level: int) -> None:
-        # The first seed goes first, as it tells which settings need no other.
-        for some in (seeds[:1], seeds[1:]):
-            runs = [
-                (one, seed)
-                for seed in some
-                for one in settings
-                if not self._known(one, seed, level)
-            ]
-            if runs:
-                checkpoints = self._measure(runs, (level + 1, level) if level else (level,))
-                for key, checkpoint in checkpoints.items():
-                    self.checkpoints.setdefault(key, checkpoint)
-
-    def _known(self, setting: int, seed: int, level: int) -> bool:
-        """Whether the checkpoint is there, after deducing it from the others if possible."""
-        key = setting, seed, level
-        first = self.checkpoints.get((setting, 0, level))
-        if first is not None and not first.is_random:
-            self.checkpoints.setdefault(key, first)
-        for earlier in range(level + 1, SCREEN + 2):
-            checkpoint = self.checkpoints.get((setting, seed, earlier))
-            if checkpoint is not None and checkpoint.diverged:
-                self.checkpoints.setdefault(key, checkpoint)
-        return key in self.checkpoints

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from benchmark_utils.bridge import fingerprint
-from benchmark_utils.engine.budget import Budget
+from benchmark_utils.engine.budget import MAX_ITERATIONS, Budget
+from benchmark_utils.engine.scales import Scales
 from benchmark_utils.engine.solving import SkipError, uses_engine
 from benchmark_utils.tuning import jobs
 from benchmark_utils.tuning.config import Selection, Setting, distinct, identity
 from benchmark_utils.tuning.grid import Grid
 from benchmark_utils.tuning.jobs import Case, Traits
-from benchmark_utils.tuning.search import Checkpoint
+from benchmark_utils.tuning.measurements import Checkpoint
 from benchmark_utils.tuning.workers import Job, Workers
 
 
@@ -40,6 +41,7 @@ class Trials:
         workers: Workers,
         done: Callable[[float, bool], None],
     ) -> None:
+        self.grid: Any
         self.grid, self.seeds = grid_and_seeds(solver, n_repetitions)
         self._case, self._solver = case, solver.component
         self._run, self._is_kept = partial(workers.run, done=done), workers.keeps_results
@@ -73,6 +75,19 @@ class Trials:
                     for index, fields in zip(batch, by_setting, strict=True)
                 }
         return checkpoints
+
+    def scales(self, setting: Setting) -> Scales:
+        size = setting.get("batch_size", "full")
+        return Scales(*self._run([Job(partial(jobs.problem_scales, self._case, size))])[0])
+
+    def iterations(self, setting: Setting) -> int:
+        """Roughly, in a full run. A solver with its own loop is taken to do many."""
+        self._prepare([setting])
+        if not uses_engine(self._solver):
+            return MAX_ITERATIONS
+        limit = self._limit(setting)
+        call = partial(jobs.iterations_within, self._case, self._instance(setting), limit)
+        return int(self._run([Job(call, 0, limit.max_time < math.inf, self._code(setting))])[0])
 
     def _prepare(self, settings: list[Setting]) -> None:
         """Ask once per shape what can be batched, and once per group how fast it is."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from benchmark_utils.bilevel_dataset import outside_package
 from benchmark_utils.bridge import internals
 from benchmark_utils.bridge.sources import files_digest, sha
 from benchmark_utils.engine import interrupts
@@ -31,6 +32,10 @@ class Job(NamedTuple):
     cost: float = 0.0
     reads_clock: bool = False
     code: str = ""
+
+
+def cache_folder(benchmark: Any) -> Path:
+    return outside_package(internals.cache_folder(benchmark) / "tuning")
 
 
 def _described(argument: Any) -> Any:
@@ -56,6 +61,10 @@ class Workers:
     @property
     def count(self) -> int:
         return len(self._pool.slots)
+
+    @property
+    def shares_cores(self) -> bool:
+        return self._pool.shares_cores
 
     @property
     def keeps_results(self) -> bool:
