@@ -10,10 +10,10 @@ import click
 import jax
 import pandas as pd
 
-from benchmarks import commands, evaluation, in_process, interface, reports, tuning
+from benchmarks import commands, evaluation, in_process, interface, reports, spaces, tuning
 
 SECTIONS = ["solvers", "settings", "scaling", "metrics", "limits", "commands", "target", "peer"]
-SECTIONS += ["tuning", "search", "report", "python"]
+SECTIONS += ["tuning", "search", "defaults", "unseen", "report", "python"]
 
 
 @click.command(help=__doc__)
@@ -36,6 +36,8 @@ def main(sections: tuple[str, ...], peer: Path | None, peer_python: str) -> None
         "target": partial(commands.time_to_target, checkout),
         "tuning": partial(tuning.wall_times, checkout),
         "search": tuning.search_quality,
+        "defaults": spaces.at_the_defaults,
+        "unseen": spaces.on_unseen_problems,
         "report": reports.wall_times,
         "python": interface.against_benchopt,
     }

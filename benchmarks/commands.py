@@ -29,6 +29,13 @@ TARGET = 0.20446
 # What SRBA at step_size=0.5 needs to reach the target, in its authors' results.
 PUBLISHED_ITERATIONS = 1_081_344
 PEER_CHUNK = 2**17
+# A child's peak starts at its parent's size, so a small process goes between.
+WITH_PEAK_MEMORY = """
+import pathlib, resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+pathlib.Path("peak").write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(status)
+"""
 
 
 class Checkout(NamedTuple):
@@ -68,17 +75,19 @@ def run(
         command += [*map(str, arguments), "--no-plot", "--no-cache", "--output", output]
         began = time.perf_counter()
         with log.open("wb") as text:
-            process = subprocess.Popen(
-                list(map(str, command)),
+            process = subprocess.run(
+                list(map(str, [sys.executable, "-c", WITH_PEAK_MEMORY, *command])),
                 cwd=scratch,
                 stdout=text,
                 stderr=text,
                 env=os.environ | (environment or {}),
             )
-            _, status, usage = os.wait4(process.pid, 0)
-        if status and not (may_fail and output.exists()):
-            raise RuntimeError(f"{command} failed:\n{log.read_text('utf-8')[-2000:]}")
-        return Finished(read_results(output), time.perf_counter() - began, usage.ru_maxrss / 1024)
+        seconds, printed = time.perf_counter() - began, log.read_text("utf-8")
+        if process.returncode and not (may_fail and output.exists()):
+            raise RuntimeError(f"{command} failed:\n{printed[-2000:]}")
+        return Finished(
+            read_results(output), seconds, int(Path(scratch, "peak").read_text()) / 1024
+        )
 
 
 def _write_peers_mnist(folder: Path) -> None:
