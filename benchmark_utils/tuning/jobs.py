@@ -137,12 +137,15 @@ def iterations_within(case: Case, solver: Any, limit: Budget) -> int:
     return max(1, run.iterations - 1) * 2 ** (SCREEN + 1)
 
 
-def traits(case: Case, solver: Any) -> Traits:
+def traits(case: Case, solver: Any, is_grid: bool = True) -> Traits:
     reason = solving.skip_reason(solver, case.conditions)
     if reason is not None or not solving.uses_engine(solver):
         return Traits(reason)
     program = case.start(solver, case.budget).program  # Compiles, so that a fault shows as itself.
     assert isinstance(program, CompiledProgram)
+    # A walk asks for too few settings at a time to fill a CPU's batch, and finding out is slow.
+    if not (is_grid or devices.on_accelerator() or case.budget.max_time < math.inf):
+        return Traits()
     problem, hp = case.conditions.task.on_device(case.dtype)[0], solver.engine_parameters()
 
     def batches(names: list[str]) -> bool:

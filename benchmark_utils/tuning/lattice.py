@@ -103,10 +103,6 @@ class Lattice:
             for name in point
         )
 
-    def has_shorter_steps(self, point: Point, other: Point) -> bool:
-        """On z or v."""
-        return any(point[name] < other[name] for name in point if self.kind(name) == "inner")
-
     def _shifted(self, point: Point, moves: Mapping[str, int]) -> Point:
         return point | {
             name: min(max(point[name] + rungs, min(self._ladders[name])), max(self._ladders[name]))

@@ -44,6 +44,7 @@ class Trials:
         self.grid: Any
         self.grid, self.seeds = grid_and_seeds(solver, n_repetitions)
         self._case, self._solver = case, solver.component
+        self._is_grid = solver.space is None
         self._run, self._is_kept = partial(workers.run, done=done), workers.keeps_results
         self._codes: dict[str, str] = {}
         self._traits: dict[str, Traits] = {}
@@ -93,7 +94,10 @@ class Trials:
         """Ask once per shape what can be batched, and once per group how fast it is."""
         shapes = {_shape(one): one for one in reversed(settings) if _shape(one) not in self._traits}
         requests = [
-            Job(partial(jobs.traits, self._case, self._instance(one)), code=self._code(one))
+            Job(
+                partial(jobs.traits, self._case, self._instance(one), self._is_grid),
+                code=self._code(one),
+            )
             for one in shapes.values()
         ]
         self._traits |= {

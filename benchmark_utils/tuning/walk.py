@@ -26,7 +26,11 @@ MIN_ITERATIONS = 30
 FIRST_INNER, FIRST_OUTER = (0, -2, 2), (0, -6, 6, 12)
 # A difference under this part of the progress made is not worth a finer stride.
 FLAT = 1e-5
+# One under this part is not worth a move, if only short runs show it.
+SLIGHT = 2e-3
 MAX_RETREATS = 6
+# The rungs that a winner goes back by, on z and on x, each time that it fails its confirmation.
+RETREATS = ((-1, 0), (0, -2), (-1, -2), (-2, -3), (-2, -4), (-3, -5), (-3, -6))
 
 
 class Walk(Measurements):
@@ -82,7 +86,7 @@ class Walk(Measurements):
                 best, waiting = self._finite([point, *tried], level), list(strides)
                 continue
             value = self._value(best, 0, level)
-            flat = FLAT * min(abs(value), abs(self._start - value))
+            flat = FLAT * self._progress(value)
             is_flat = all(abs(self._value(one, 0, level) - value) <= flat for one in near)
             if before - value > flat:
                 waiting += [other for other in strides if other not in (*waiting, name)]
@@ -106,22 +110,15 @@ class Walk(Measurements):
     def _confirmed(self, best: int) -> int | None:
         """The winner must hold on the other seeds, and so must steps that are a rung larger."""
         grid, first = self.grid, best
-        for retreat in range(MAX_RETREATS + 1):
+        for inner, outer in RETREATS:
             point = self._points[best]
             if self._holds(best, self._indices([grid.scaled(point, inner=1, outer=1)])):
                 if best != first:
                     self.remarks += ("It stepped back from a setting at the edge of stability.",)
                 return best
             self.rejected.add(best)
-            rungs = -1 - retreat // 2
-            moves = ((rungs, 2 * rungs), (0, 2 * rungs))
-            safer = self._indices([grid.scaled(point, inner=i, outer=o) for i, o in moves])
-            if not (safer := [one for one in safer if one not in self.rejected]):
-                break
-            # Once, the step on x alone may be to blame.
-            others, bound = [*safer, *self._tried(FULL)], grid.scaled(point, inner=rungs + 1)
-            lower = [one for one in others if grid.has_shorter_steps(self._points[one], bound)]
-            best = self._best_at(lower if retreat and lower else others, FULL)
+            safer = self._indices([grid.scaled(point, inner=inner, outer=outer)])
+            best = self._best_at(safer or [best], FULL)
         return self._steadiest()
 
     def _holds(self, best: int, bolder: list[int]) -> bool:
@@ -173,7 +170,12 @@ class Walk(Measurements):
         if level == FULL and 0 <= min(values) < resolution(0, self._start, self._dtype) < math.inf:
             return self._best([one for one in settings if self._value(one) < math.inf], [0])
         floor = min(values) + resolution(min(values), 0, self._dtype)
+        floor += SLIGHT * self._progress(min(values)) if level else 0
         return next(one for one, value in zip(settings, values, strict=True) if not value > floor)
+
+    def _progress(self, value: float) -> float:
+        """Or the value itself, once it is the smaller."""
+        return min(abs(value), abs(self._start - value))
 
     def _indices(self, points: list[Point]) -> list[int]:
         found = [(self.grid.index(point), point) for point in points]
