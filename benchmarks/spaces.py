@@ -21,7 +21,7 @@ SHIPPED = ["simulated", "breast_cancer", "digits", "ijcnn1", "covtype"]
 SHIPPED += [f"mnist[ratio={ratio}]" for ratio in (0.5, 0.7, 0.9)]
 UNSEEN_CALLS, FURTHER_SEEDS = 2 * 10**6, 10
 # A run is evaluated at its start and its end alone.
-ENDS_ONLY = {"eval_freq": 2**31 - 1, "progress": False}
+ENDS_ONLY: dict[str, Any] = {"eval_freq": 2**31 - 1, "progress": False}
 
 
 def at_the_defaults() -> pd.DataFrame:
