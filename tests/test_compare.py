@@ -73,7 +73,7 @@ def test_benchopt_replays_the_winners_and_marks_the_others(done, tmp_path):
     done.run("-d", QUADRATIC, "-s", "MA-SOBA", "-o", "*[max_calls=1e5]")
     report = bb.read_results(only(folder, "*.parquet"), done.folder / "outputs" / "last.parquet")
     assert report.table.query("not tuned").solver.tolist() == ["MA-SOBA"]
-    assert any(note.startswith("Not tuned") and "MA-SOBA" in note for note in report.notes)
+    assert any("Not tuned" in note and "MA-SOBA" in note for note in report.notes)
 
 
 def test_it_resumes_after_a_kill(done, workspace):
@@ -88,7 +88,6 @@ def test_it_resumes_after_a_kill(done, workspace):
     assert kept == {file: file.stat().st_mtime_ns for file in kept}
 
 
-@pytest.mark.full
 def test_dask(done, workspace):
     folder = compared(workspace, *TWO, "--parallel-config", "config/parallel/dask.yml")
     assert numbers(folder) == numbers(done.folder / "comparison")

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from conftest import Workspace
-from helpers import QUADRATIC, ROOT, posix_only
+from helpers import QUADRATIC, ROOT, in_full, posix_only
 
 from benchmark_utils.engine import own_loop, stepper
 from bilevel_bench.cli import main
@@ -77,7 +77,7 @@ def test_it_agrees_with_benchopts_exhaustive_run(gridded, plain):
     assert (set(final.base_seed), set(final.idx_rep)) == ({8}, set(range(5)))
 
 
-@pytest.mark.parametrize("how", ["kill", pytest.param("ctrl-c", marks=posix_only)])
+@pytest.mark.parametrize("how", [in_full("kill"), pytest.param("ctrl-c", marks=posix_only)])
 def test_an_interrupted_tuning_resumes(gridded, plain, how):
     # A shell ignores SIGINT in background jobs, and children inherit that.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -101,6 +101,7 @@ def test_several_devices_give_the_same_answer(gridded, plain):
     assert_same(tuned(gridded, env={"JAX_NUM_CPU_DEVICES": "3"}), plain)
 
 
+@pytest.mark.full
 def test_dask(gridded, plain):
     assert_same(tuned(gridded, "--parallel-config", "config/parallel/dask.yml"), plain)
     arguments = "--config", "grid_best_params.yml", "-r", 2, "--no-cache"
@@ -109,6 +110,7 @@ def test_dask(gridded, plain):
     assert len(spread.dropna(subset="stop_reason")) == 4
 
 
+@pytest.mark.full
 @posix_only
 def test_slurm(gridded, tmp_path):
     """submitit's real SLURM path, with a scheduler that runs each script at once."""
