@@ -15,6 +15,7 @@ def finals(results):
     return results.dropna(subset="stop_reason")
 
 
+@pytest.mark.full
 def test_the_quickstart_improves_every_curve_and_makes_a_report(workspace):
     _, results = workspace.run("--config", "config/quickstart.yml", report=True)
     curves = results.groupby(["dataset_name", "solver_name"]).objective_value
@@ -40,6 +41,7 @@ def test_all_solvers_run(workspace):
     assert (finals(results).objective_oracle_calls > 0).all()
 
 
+@pytest.mark.full
 def test_the_templates_run_once_copied(workspace):
     for template in workspace.folder.glob("*/template_*.py"):
         template.rename(template.with_name(template.name.replace("template_", "my_")))
@@ -82,6 +84,7 @@ def test_a_grid_survives_bad_values_divergence_and_missing_data(workspace, tmp_p
     assert prepare.returncode == 1
 
 
+@pytest.mark.full
 def test_the_cache_notices_shared_code_precision_and_data(workspace):
     data, shared = (
         workspace.folder / "rows.txt",

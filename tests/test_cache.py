@@ -113,6 +113,7 @@ def test_benchopt_run_sees_helpers_and_arrays_and_survives_rewording(workspace):
     assert (data_after.data_digest != data_before.data_digest).all()
 
 
+@pytest.mark.full
 def test_times_taken_in_parallel_do_not_answer_for_a_run_alone(workspace):
     arguments = "-d", QUADRATIC, "-s", "SOBA"
     _, shared = cached_and_finals(workspace, *arguments, "-j", 2)
@@ -126,6 +127,7 @@ def kept_jobs(workspace):
     return {file: file.stat().st_mtime_ns for file in workspace.folder.glob("__cache__/tuning/*")}
 
 
+@pytest.mark.full
 def test_tune_sees_the_same_and_recomputes_a_damaged_file(workspace):
     write_users_files(workspace)
     workspace.write(

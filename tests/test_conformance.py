@@ -35,6 +35,8 @@ from benchmark_utils.problems.splits import Samples, Splits
 from benchmark_utils.problems.task import Task
 from benchmark_utils.tasks.regularization import regularization_task
 
+WITHOUT_FULL = (*REPRESENTATIVES, "AID", "HOAG", "MEHA", "SRBA")
+
 
 def test_there_are_26_solvers_and_each_family_has_its_representative():
     assert len(SOLVERS) == 26
@@ -64,7 +66,10 @@ def test_the_closed_form_behind_the_checks_is_right():
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        *((name, solver(name).defaults()) for name in SOLVERS),
+        *(
+            (name, one.defaults()) if name in WITHOUT_FULL else in_full(name, one.defaults())
+            for name, one in SOLVERS.items()
+        ),
         in_full("AID", solver("AID").defaults() | {"inner_solver": "lbfgs"}),
         ("ITD", solver("ITD").defaults() | {"warm_start": False}),
     ],

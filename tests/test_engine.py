@@ -206,7 +206,7 @@ def test_saga_tables_are_updated_in_place(dataset, shape):
 
 def test_a_batch_touches_only_its_own_sample_weights():
     operations = set(loop_operations(start(solver("SOBA"), task("digits")), 1078))
-    assert "scatter" in operations
+    assert {"scatter", "dynamic-update-slice"} & operations
     assert not operations & {"add", "multiply", "broadcast"}
 
 

@@ -58,6 +58,7 @@ def test_published_setting_on_mnist(real_task):
     assert metrics["test_error"] == pytest.approx(0.135, abs=0.007)
 
 
+@pytest.mark.full
 def test_covtype_nears_the_lowest_published_error(real_task):
     metrics = after(real_task("covtype"), 200_000, "SABA", step_size=0.1, outer_ratio=0.1)
     assert 0.27 < metrics["test_error"] < 0.28

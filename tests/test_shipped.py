@@ -102,7 +102,6 @@ def test_a_solver_at_rest_does_not_pass_for_any_reference_run(task):
         ("mnist", CLEANING, ["SABA"]),
         ("covtype", ["covtype"], ["SUSTAIN"]),
         ("ijcnn1", ["ijcnn1"], ["S-TFBO", "ITD", "PZOBO"]),
-        ("mnist", ["datacleaning_cnn"], ["SOBA"]),
         (None, ["quadratics"], ["SRBA"]),
         in_full("mnist", ["datacleaning_cnn"], SOLVERS),
         in_full("mnist", CLEANING, SOLVERS),
