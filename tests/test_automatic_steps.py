@@ -71,9 +71,16 @@ def test_the_estimate_is_on_the_clock_and_within_the_budget(monkeypatch):
     found, cost = estimated(least_squares())
     monkeypatch.setattr(scales, "estimate", lambda *_: (found, cost._replace(time=1000.0)))
     assert 1000 < start(least_squares()).step().time < 1010
-    for budget in ({"max_time": 999}, {"max_calls": int(cost.calls.sum()) - 1}):
+    for budget in ({"max_time": 999}, {"max_calls": 500}):
         result = start(least_squares(), **budget).finish()
         assert (result.curve.iterations.max(), result.curve.oracle_calls.max()) == (0, 0)
+
+
+def test_a_small_budget_gets_a_brief_estimate_and_still_makes_progress():
+    result = start(least_squares(), max_calls=4000).finish()
+    assert result.curve.oracle_calls[1] < 1500
+    assert result.curve.iterations.iloc[-1] > 20
+    assert result.value < result.curve.value[0]
 
 
 def test_a_given_step_size_keeps_a_ratio_of_one():

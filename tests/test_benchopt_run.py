@@ -115,6 +115,7 @@ def test_the_cache_notices_shared_code_precision_and_data(workspace):
 
 
 @posix_only
+@pytest.mark.full
 def test_an_interrupted_run_resumes(workspace):
     arguments = (
         "-d",
@@ -159,6 +160,7 @@ def test_every_config_names_valid_settings(file):
         instance.checked()
 
 
+@pytest.mark.full
 def test_laying_out_runs_does_not_start_jax(workspace):
     """The parent of a parallel run would otherwise take most of a GPU's memory."""
     datasets = ["-dsimulated", "-ddigits[model=[linear,cnn]]", "-dbreast_cancer"]

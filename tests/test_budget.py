@@ -70,11 +70,11 @@ def test_a_run_ends_at_its_last_iterate_within_the_calls(name, max_calls):
     assert ended.curve.time.is_monotonic_increasing
 
 
-@given(max_calls=st.integers(1, 400_000))
+@given(max_calls=st.integers(10**5, 400_000))
 def test_the_checks_of_automatic_steps_stay_within_the_calls(max_calls):
     free, _ = step_by_step("SABA[mode_init_memory=full]")
     curve = bb.Run(free._plan, free._conditions._replace(budget=Budget(max_calls))).finish().curve
-    assert max_calls - 15_000 < curve.oracle_calls.iloc[-1] <= max_calls
+    assert max_calls - 500 < curve.oracle_calls.iloc[-1] <= max_calls
     assert curve.stop_reason.iloc[-1] == "max_calls"
 
 

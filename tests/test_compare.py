@@ -88,6 +88,7 @@ def test_it_resumes_after_a_kill(done, workspace):
     assert kept == {file: file.stat().st_mtime_ns for file in kept}
 
 
+@pytest.mark.full
 def test_dask(done, workspace):
     folder = compared(workspace, *TWO, "--parallel-config", "config/parallel/dask.yml")
     assert numbers(folder) == numbers(done.folder / "comparison")

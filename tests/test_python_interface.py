@@ -89,6 +89,7 @@ def test_precisions_alternate_and_leave_jax_as_it_was(x64):
     assert first == pytest.approx(0.2 * PRIOR * (1 + mine.problem.inner.data.mean(0)), rel=1e-14)
 
 
+@pytest.mark.full
 def test_a_task_and_a_class_that_have_run_go_to_another_process(tmp_path):
     script = """
 import bilevel_bench as bb

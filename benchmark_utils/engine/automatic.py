@@ -26,15 +26,19 @@ class AutomaticSteps:
     """`parameters` has the steps as they are now. `cost` is that of the first estimate."""
 
     def __init__(
-        self, problem: Problem, parameters: dict[str, Any], space: Mapping[str, axes.SearchAxis]
+        self,
+        problem: Problem,
+        parameters: dict[str, Any],
+        space: Mapping[str, axes.SearchAxis],
+        max_calls: float,
     ) -> None:
         self._problem, self._space = problem, space
-        self._batch_size = parameters.get("batch_size", "full")
+        self._sizes = parameters.get("batch_size", "full"), max_calls
         self.parameters, self.cost = parameters, Prepaid()
         self._restarts = 0
         self._visited: list[Iterates] = []
         if space:
-            found, self.cost = scales.estimate(problem, self._batch_size)
+            found, self.cost = scales.estimate(problem, *self._sizes)
             self.parameters = axes.with_steps(parameters, space, found, {})
             self._curvature = found.curvature
 
@@ -72,7 +76,7 @@ class AutomaticSteps:
         self._visited = [*self._visited[-MAX_RESTARTS:], iterates]
         if "step_size" not in self._space:
             return Prepaid()
-        curvature, cost = scales.curvature(self._starting_at(iterates), self._batch_size)
+        curvature, cost = scales.curvature(self._starting_at(iterates), *self._sizes)
         if curvature > TOLERATED * self._curvature:
             # The step on x falls too, through outer_ratio or else by itself.
             shrink, self._curvature = self._curvature / curvature, curvature

@@ -76,7 +76,9 @@ class Run:
         self._value_function = LazyValueFunction(conditions.task)
         with precision(conditions.dtype):
             problem = conditions.task.on_device(conditions.dtype)[0]
-            self._steps = AutomaticSteps(problem, plan.parameters, plan.automatic)
+            self._steps = AutomaticSteps(
+                problem, plan.parameters, plan.automatic, conditions.budget.max_calls
+            )
             self._inputs = inputs_for(problem, self._steps.parameters)
             self.program: Program = (
                 EagerProgram(plan.method)

@@ -20,6 +20,9 @@ MAX_BATCH = 512
 # The batches that are probed hold about this many samples, and are at most so many.
 N_SAMPLES, MAX_BATCHES = 1024, 32
 N_POWER_STEPS, N_INNER_STEPS = 12, 20
+# That takes up to 400 batches of oracles. A budget of under this many gets a brief estimate.
+SMALL_BUDGET = 1000
+BRIEF_BATCHES, BRIEF_INNER_STEPS = 1, 3
 
 
 class Scales(NamedTuple):
@@ -41,28 +44,28 @@ class _Probe:
     name = "The estimate of the problem's scales"
 
     def init(self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings) -> Any:
-        curvature = jnp.max(_curvatures(z, x, inner))
+        curvature = jnp.max(_curvatures(z, x, inner, _spread(inner, hp)))
         # A float, so that one compilation serves both estimates.
         others = control.cond(
             hp.with_outer > 0,
-            lambda: self._outer_scales(z, x, inner, outer, curvature),
+            lambda: self._outer_scales(z, x, inner, outer, hp, curvature),
             lambda: jnp.zeros(3, float),
         )
         return jnp.append(curvature, others)
 
     def _outer_scales(
-        self, z: PyTree, x: PyTree, inner: Level, outer: Level, curvature: jax.Array
+        self, z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings, curvature: jax.Array
     ) -> jax.Array:
         """Per entry: the size of the hypergradient, the rate at which it changes, and that of x."""
         step = 0.5 / jnp.where(curvature > 0, curvature, 1)
         size = tree.norm(x) / math.sqrt(n_entries(x))
         nudge = jnp.maximum(size / 20, 0.01)
         # A few batches reach only their own entries of a per-sample x, and overweight them.
-        share = len(_spread(inner)) / inner.n_batches if inner.function.per_sample_x else 1
+        share = len(_spread(inner, hp)) / inner.n_batches if inner.function.per_sample_x else 1
         root = math.sqrt(share * n_entries(x))
 
         def probe(x: PyTree, _: jax.Array) -> tuple[PyTree, PyTree]:
-            slope = tree.scale(share, _hypergradient(z, x, inner, outer, step))
+            slope = tree.scale(share, _hypergradient(z, x, inner, outer, hp, step))
             length = nudge * root / jnp.maximum(tree.norm(slope), 1e-30)
             return tree.add_scaled(x, -length, slope), slope
 
@@ -81,24 +84,31 @@ class _Probe:
 _PROBE = _Probe()
 
 
-def estimate(problem: Problem, batch_size: int | str) -> tuple[Scales, Prepaid]:
+def estimate(
+    problem: Problem, batch_size: int | str, max_calls: float = math.inf
+) -> tuple[Scales, Prepaid]:
     """The same for every seed. Call it in the problem's precision."""
-    (steepest, slope, bend, size_of_x), cost = _probed(problem, batch_size, with_outer=1.0)
+    (steepest, slope, bend, size_of_x), cost = _probed(
+        problem, batch_size, max_calls, with_outer=1.0
+    )
     # Where the start is flat, or not finite, any step is as good a guess as another.
     steepest = steepest or 1.0
     outer_step = 1 / (max(slope / max(size_of_x, 1), bend) or steepest)
     return Scales(steepest, outer_step, outer_step * slope or 1.0), cost
 
 
-def curvature(problem: Problem, batch_size: int | str) -> tuple[float, Prepaid]:
+def curvature(problem: Problem, batch_size: int | str, max_calls: float) -> tuple[float, Prepaid]:
     """That part of `estimate` alone, at half of the cost. It is zero if it is not finite."""
-    (steepest, *_), cost = _probed(problem, batch_size, with_outer=0.0)
+    (steepest, *_), cost = _probed(problem, batch_size, max_calls, with_outer=0.0)
     return steepest, cost
 
 
-def _probed(problem: Problem, batch_size: int | str, with_outer: float) -> tuple[Any, Prepaid]:
+def _probed(
+    problem: Problem, batch_size: int | str, max_calls: float, with_outer: float
+) -> tuple[Any, Prepaid]:
     size = MAX_BATCH if isinstance(batch_size, str) else min(batch_size, MAX_BATCH)
-    inputs = inputs_for(problem, {"batch_size": size, "with_outer": with_outer})
+    is_brief = bool(max_calls < SMALL_BUDGET * min(size, problem.inner.n_samples))
+    inputs = inputs_for(problem, {"batch_size": size, "with_outer": with_outer, "brief": is_brief})
     program = program_for(_PROBE, inputs)
     program.compile()
     for _ in range(1 if program.has_run else 2):  # A first execution is slow.
@@ -110,14 +120,15 @@ def _probed(problem: Problem, batch_size: int | str, with_outer: float) -> tuple
     return numbers.tolist(), Prepaid(stepper.position.calls, stepper.time, program.compile_time)
 
 
-def _spread(level: Level, count: int | None = None) -> jax.Array:
+def _spread(level: Level, hp: Settings, count: int | None = None) -> jax.Array:
     """Batches from all over the data, which may be sorted. `count` repeats them."""
-    n_probed = min(level.n_batches, MAX_BATCHES, -(-N_SAMPLES // level.batch_size))
+    most = BRIEF_BATCHES if hp.brief else MAX_BATCHES
+    n_probed = min(level.n_batches, most, -(-N_SAMPLES // level.batch_size))
     indices = np.arange(n_probed) * level.n_batches // n_probed
     return jnp.asarray(np.resize(indices, count or n_probed), jnp.int32)
 
 
-def _curvatures(z: PyTree, x: PyTree, inner: Level) -> jax.Array:
+def _curvatures(z: PyTree, x: PyTree, inner: Level, batches: jax.Array) -> jax.Array:
     """By power iteration on each batch."""
     start = jax.tree.map(lambda leaf: leaf[0], control.normal_like(z, 1))
 
@@ -128,11 +139,13 @@ def _curvatures(z: PyTree, x: PyTree, inner: Level) -> jax.Array:
 
         return None, tree.norm(control.loop(N_POWER_STEPS, multiply, start))
 
-    curvatures: jax.Array = control.scan(of_batch, None, _spread(inner))[1]
+    curvatures: jax.Array = control.scan(of_batch, None, batches)[1]
     return curvatures
 
 
-def _hypergradient(z: PyTree, x: PyTree, inner: Level, outer: Level, step: jax.Array) -> PyTree:
+def _hypergradient(
+    z: PyTree, x: PyTree, inner: Level, outer: Level, hp: Settings, step: jax.Array
+) -> PyTree:
     """After a few steps on z and on v: at the start itself, it is often zero."""
 
     def move(state: PyTree, indices: PyTree) -> tuple[PyTree, None]:
@@ -141,13 +154,15 @@ def _hypergradient(z: PyTree, x: PyTree, inner: Level, outer: Level, step: jax.A
         along_v = tree.add(g.hvp(v), f.grad_z())
         return tree.add_scaled(state, -step, (g.grad_z(), along_v)), None
 
-    indices = _spread(inner, N_INNER_STEPS), _spread(outer, N_INNER_STEPS)
+    n_steps = BRIEF_INNER_STEPS if hp.brief else N_INNER_STEPS
+    indices = _spread(inner, hp, n_steps), _spread(outer, hp, n_steps)
     (z, v), _ = control.scan(move, (z, tree.zeros_like(z)), indices)
 
     def add(total: PyTree, indices: PyTree) -> tuple[PyTree, None]:
         g, f = (one.batch(i).at(z, x) for one, i in zip((inner, outer), indices, strict=True))
         return tree.add(total, tree.add(g.cross(v), f.grad_x())), None
 
-    count = len(_spread(inner))
-    total, _ = control.scan(add, tree.zeros_like(x), (_spread(inner), _spread(outer, count)))
+    count = len(_spread(inner, hp))
+    indices = _spread(inner, hp), _spread(outer, hp, count)
+    total, _ = control.scan(add, tree.zeros_like(x), indices)
     return tree.scale(1 / count, total)
