@@ -26,7 +26,7 @@ class Solver(StochasticJaxSolver):
 
     At iteration k, z (L-BFGS) and v (conjugate gradients) are warm-started and solved to
     e_k = max(tol tol_decay^k, 1e-12). Then x -= (grad_x f + J v) / L. The first L makes the
-    step as long as sqrt(dim x). Later, with s the length of the last step:
+    step as long as first_step sqrt(dim x). Later, with s the length of the last step:
         L *= 0.95 if f_k <= f_(k-1) + e_k / 4 + 5/4 e_(k-1) s - L s^2
         else L *= 2 if f_k > f_(k-1) + e_k
 
@@ -42,10 +42,12 @@ class Solver(StochasticJaxSolver):
         "tol": [0.001],
         "tol_decay": [0.9],
         "n_inner_steps": [100],
+        "first_step": [1.0],
         "outer_optimizer": ["sgd"],
     }
-    rules = {"tol": POSITIVE, "tol_decay": FRACTION}
+    rules = {"tol": POSITIVE, "tol_decay": FRACTION, "first_step": POSITIVE}
     search_space = {
+        "first_step": axes.around(1.0),
         "tol": axes.around(0.01, 1e-8, 10),
         "tol_decay": axes.weight(0.9),
         "n_inner_steps": axes.around(10, 1, 300),
@@ -67,7 +69,7 @@ class Solver(StochasticJaxSolver):
         rise, length = f.value() - state.value, state.length
         allowed = tol / 4 + 5 / 4 * previous_tol * length - state.lipschitz * length**2
         factor = jnp.where(rise <= allowed, 0.95, jnp.where(rise > tol, 2.0, 1.0))
-        first = tree.norm(direction) / n_entries(x) ** 0.5
+        first = tree.norm(direction) / (hp.first_step * n_entries(x) ** 0.5)
         lipschitz = jnp.maximum(jnp.where(t == 0, first, factor * state.lipschitz), 1e-20)
         moved = outer_step(x, direction, 1 / lipschitz)
         return State(Point(z, v, moved), f.value(), lipschitz, tree.norm(tree.sub(moved, x)))

@@ -169,8 +169,8 @@ def test_aid_counts_every_evaluation_of_its_line_search(inner_solver):
 def test_hoag_follows_its_step_rule():
     """Given the z of each inner solve, the rest of an iteration is determined."""
     branches = set()
-    for tol, decay in [(1e-2, 0.8), (0.3, 0.9), (1e-11, 0.5)]:
-        run = start("HOAG", tol=tol, tol_decay=decay)
+    for tol, decay, first in [(1e-2, 0.8, 1), (0.3, 0.9, 1), (1e-11, 0.5, 1), (0.1, 0.9, 0.3)]:
+        run = start("HOAG", tol=tol, tol_decay=decay, first_step=first)
         errors = [max(tol * decay**k, 1e-12) for k in range(26)]
         x, v, products, last_value, length = X0, np.zeros(DIM_Z), 0, None, None
         for k, (last_error, error) in enumerate(pairwise(errors), 1):
@@ -180,7 +180,7 @@ def test_hoag_follows_its_step_rule():
             v, count = conjugate_gradients(g.hessian(z, x), -f_z, v, error, 100)
             direction = f_x + g.cross(ALL, z, x, v)
             if k == 1:
-                lipschitz = norm(direction) / np.sqrt(DIM_X)
+                lipschitz = norm(direction) / np.sqrt(DIM_X) / first
             else:
                 slack = error / 4 + 5 / 4 * last_error * length - lipschitz * length**2
                 factor = 0.95 if value <= last_value + slack else 1 + (value > last_value + error)

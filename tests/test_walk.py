@@ -124,6 +124,13 @@ def test_it_retreats_when_every_first_guess_diverges_and_gives_up_if_all_do():
     assert walk_on(cliff([0] * 3)).find() is None
 
 
+def test_it_finds_a_way_out_of_divergence_without_knowing_which_axis_is_a_step():
+    def curve(t, seed, setting):
+        return math.inf if setting["first_step"] > 0.01 else 0.5
+
+    assert winner(walk_on(curve, SOLVERS["HOAG"]))["first_step"] <= 0.01
+
+
 def test_a_held_parameter_stays():
     walk = walk_on(bowl(step_size=4.0, outer=1.0), step_size=0.3, batch_size=8)
     walk.find()

@@ -66,6 +66,10 @@ class Walk(Measurements):
             point, rungs = self._points[best], -2 * retreat
             moves = ((rungs, 2 * rungs), (rungs, 0), (0, 2 * rungs))
             points = [self.grid.scaled(point, inner=inner, outer=outer) for inner, outer in moves]
+            if all(one == point for one in points):  # No axis is known to be a step.
+                points += [
+                    one for name in point for one in self.grid.neighbours(point, name, -rungs)
+                ]
             best = self._best_at(self._indices(points), level)
         return best
 
