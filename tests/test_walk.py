@@ -131,6 +131,13 @@ def test_it_finds_a_way_out_of_divergence_without_knowing_which_axis_is_a_step()
     assert winner(walk_on(curve, SOLVERS["HOAG"]))["first_step"] <= 0.01
 
 
+def test_it_crosses_a_plateau_around_the_start():
+    def curve(t, seed, setting):
+        return 0.5 if setting["outer_ratio"] < 1e-6 else 1.0
+
+    assert winner(walk_on(curve, SOLVERS["S-TFBO"]))["outer_ratio"] < 1e-6
+
+
 def test_a_held_parameter_stays():
     walk = walk_on(bowl(step_size=4.0, outer=1.0), step_size=0.3, batch_size=8)
     walk.find()

@@ -28,7 +28,7 @@ FIRST_INNER, FIRST_OUTER = (0, -2, 2), (0, -6, 6, 12)
 FLAT = 1e-5
 # One under this part is not worth a move, if only short runs show it.
 SLIGHT = 2e-3
-MAX_RETREATS = 6
+LONGEST_STRIDE, MAX_RETREATS = 16, 6
 # The rungs that a winner goes back by, on z and on x, each time that it fails its confirmation.
 RETREATS = ((-1, 0), (0, -2), (-1, -2), (-2, -3), (-2, -4), (-3, -5), (-3, -6))
 
@@ -94,8 +94,11 @@ class Walk(Measurements):
             is_flat = all(abs(self._value(one, 0, level) - value) <= flat for one in near)
             if before - value > flat:
                 waiting += [other for other in strides if other not in (*waiting, name)]
+            if self._is_stuck(value) and strides[name] < LONGEST_STRIDE and grid.is_ordered(name):
+                strides[name] *= 2
+                waiting.append(name)
             # Short runs only show the way, so they keep to long strides.
-            if level != SCREEN and strides[name] > 1 and not is_flat:
+            elif level != SCREEN and strides[name] > 1 and not (is_flat or self._is_stuck(value)):
                 strides[name] //= 2
                 waiting.append(name)
         return best, not waiting
@@ -176,6 +179,10 @@ class Walk(Measurements):
         floor = min(values) + resolution(min(values), 0, self._dtype)
         floor += SLIGHT * self._progress(min(values)) if level else 0
         return next(one for one, value in zip(settings, values, strict=True) if not value > floor)
+
+    def _is_stuck(self, value: float) -> bool:
+        """On a plateau around the start, only a long stride can show a slope."""
+        return self._start - FLAT * abs(self._start) <= value < math.inf
 
     def _progress(self, value: float) -> float:
         """Or the value itself, once it is the smaller."""
