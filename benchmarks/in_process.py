@@ -33,6 +33,8 @@ VARIANTS = [
     "digits[task=representation]",
 ]
 TIMED_SECONDS = 0.25
+# The checks of automatic steps are no part of an iteration.
+STEPS: dict[str, Any] = {"step_size": 0.1, "step_size_outer": 0.5}
 
 
 load_task = cache(bb.load_task)
@@ -40,7 +42,9 @@ load_task = cache(bb.load_task)
 
 def timed_run(task: Task, solver: str, dtype: str = "float32") -> tuple[float, Run]:
     """Microseconds per iteration, after the first ones."""
-    run = bb.start(task, solver, dtype=dtype).step()
+    defaults = bb.load_solver(solver.partition("[")[0]).defaults()
+    steps = {name: step for name, step in STEPS.items() if defaults.get(name) == "auto"}
+    run = bb.start(task, solver, dtype=dtype, **steps).step()
     run.advance(Budget(max_time=run.time + TIMED_SECONDS / 5))
     first, began = run.iterations, run.time
     # Slow iterations get longer, so that several are timed.
@@ -54,7 +58,7 @@ def peak_bytes(run: Run) -> int:
 
 
 def all_solvers() -> pd.DataFrame:
-    """At the defaults: microseconds per iteration, compile seconds, MB of state and work space."""
+    """At fixed steps: microseconds per iteration, compile seconds, MB of state and work space."""
     rows: dict[str, dict[str, float]] = {}
     for solver in filter(uses_engine, map(bb.load_solver, files_by_name("Solver"))):
         timed = {name: timed_run(load_task(name), solver.name) for name in ["simulated", *REAL]}
