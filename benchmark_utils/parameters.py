@@ -140,9 +140,9 @@ class CheckedParameters:
     def brief_name(self) -> str:
         """The name, with the parameters that are not at their default."""
         defaults = self.defaults()
-        # None may stand for a value that follows from the others.
-        unset = {name: None for name, default in defaults.items() if default is None}
-        defaults |= {name: self.standardised(self._given | unset)[name] for name in unset}
+        for name, default in self.defaults().items():
+            if default is None or str(default) == AUTO:  # It may follow from the others.
+                defaults[name] = self.standardised(self._given | {name: default})[name]
         changed = [f"{k}={v}" for k, v in sorted(self._given.items()) if v != defaults.get(k)]
         return f"{self.name}[{','.join(changed)}]" if changed else self.name
 

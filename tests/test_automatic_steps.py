@@ -8,6 +8,7 @@ import pytest
 from helpers import ENGINE_SOLVERS, costly, iterates, task
 
 import bilevel_bench as bb
+from benchmark_utils.bridge import components
 from benchmark_utils.engine import automatic, scales
 from benchmark_utils.problems.precision import precision
 
@@ -154,3 +155,9 @@ def test_the_defaults_hold_on_breast_cancer(name):
     """One strength shoots up after some 40,000 steps, which made these three blow up."""
     result = bb.solve(task("breast_cancer"), name, max_calls=4e7, eval_freq=10**9)
     assert result.value < result.curve.value[0]
+
+
+@pytest.mark.parametrize("name", ["AID", "MEHA", "MEHA[step_size=0.1]", "SOBA[outer_ratio=1.0]"])
+def test_a_name_shows_only_what_was_given(name):
+    component, given = components.resolve(name, "Solver")
+    assert component.get_instance(**given).brief_name() == name
