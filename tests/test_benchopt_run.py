@@ -52,6 +52,7 @@ def test_the_templates_run_once_copied(workspace):
     assert finals(results).final_results.iloc[0]["inner_var"].keys() == {"bias", "weights"}
 
 
+@pytest.mark.full
 def test_a_grid_survives_bad_values_divergence_and_missing_data(workspace, tmp_path):
     (workspace.folder / "grid.yml").write_text(
         f"""
@@ -177,6 +178,7 @@ def test_laying_out_runs_does_not_start_jax(workspace):
     assert "Traceback" not in output
 
 
+@pytest.mark.full
 def test_plain_solvers_of_every_strategy_stop_by_the_one_rule(workspace):
     for name, attribute in {
         "restarted": "sampling_strategy = 'iteration'",

@@ -75,6 +75,7 @@ def page_data(page):
     return first, [kind for kind in plots if plots[kind]]
 
 
+@pytest.mark.full
 def test_an_archive_runs_and_its_results_make_a_page_on_their_own(workspace, tmp_path):
     assert workspace.command("benchopt", "archive", workspace.folder).wait() == 0
     with tarfile.open(workspace.folder / "bilevel-bench.tar.gz") as archive:
@@ -144,6 +145,7 @@ class Objective(BaseObjective):
 
 
 @pytest.mark.parametrize("other_first", [False, True])
+@pytest.mark.full
 def test_another_benchmark_keeps_its_own_shared_code(other_first, tmp_path):
     for name, text in OTHER.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -76,6 +76,7 @@ def test_benchopt_replays_the_winners_and_marks_the_others(done, tmp_path):
     assert any("Not tuned" in note and "MA-SOBA" in note for note in report.notes)
 
 
+@pytest.mark.full
 def test_it_resumes_after_a_kill(done, workspace):
     process, cache = workspace.command("bilevel_bench", *TWO), workspace.folder / "__cache__"
     while len(list(cache.glob("tuning/*"))) < 12:

@@ -26,7 +26,9 @@ SMALL_TASK = task("simulated", **SMALL)
 
 
 @pytest.mark.parametrize(
-    "module", [bb, running, arrays, tuning, comparing, reports], ids=lambda m: m.__name__
+    "module",
+    [bb, running, arrays, tuning, pytest.param(comparing, marks=pytest.mark.full), reports],
+    ids=lambda m: m.__name__,
 )
 def test_the_examples_in_the_docstrings(module):
     failed, attempted = doctest.testmod(module, extraglobs={"bb": bb}, optionflags=doctest.ELLIPSIS)
@@ -42,6 +44,7 @@ def test_the_examples_in_the_guide(tmp_path, monkeypatch):
     assert (tmp_path / "report" / "index.html").exists()
 
 
+@pytest.mark.full
 def test_the_example_notebook_runs_in_any_folder(tmp_path):
     notebook = nbformat.reads(text_of("examples/develop_a_solver.ipynb"), 4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()

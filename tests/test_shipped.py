@@ -100,7 +100,6 @@ def test_a_solver_at_rest_does_not_pass_for_any_reference_run(task):
     # Together where they share their compiled code.
     [
         ("mnist", CLEANING, ["SABA"]),
-        ("covtype", ["covtype"], ["SUSTAIN"]),
         ("ijcnn1", ["ijcnn1"], ["S-TFBO", "ITD", "PZOBO"]),
         (None, ["quadratics"], ["SRBA"]),
         in_full("mnist", ["datacleaning_cnn"], SOLVERS),

@@ -54,6 +54,7 @@ def assert_same(found, expected):
     pd.testing.assert_frame_equal(found[1], expected[1], check_exact=True)
 
 
+@pytest.mark.full
 def test_it_agrees_with_benchopts_exhaustive_run(gridded, plain):
     config, record = tuned(gridded, "--exhaustive")
     _, results = gridded.run("--config", "grid.yml")
@@ -125,6 +126,7 @@ def test_slurm(gridded, tmp_path):
     assert all("#SBATCH --time=01:00:00" in script for script in scripts)
 
 
+@pytest.mark.full
 def test_users_solvers_and_failures(workspace):
     folder = workspace.folder
     template = (folder / "solvers" / "template_stochastic_solver.py").read_text("utf-8")
@@ -164,6 +166,7 @@ def test_users_solvers_and_failures(workspace):
     assert results.solver_name.nunique() == 3
 
 
+@pytest.mark.full
 def test_each_problem_gets_its_own_file_and_evaluations_are_a_budget(workspace):
     (workspace.folder / "grid.yml").write_text(
         "dataset: simulated[dim_inner=3,dim_outer=[2,3]]\n"

@@ -51,6 +51,7 @@ def test_on_mnist_the_value_is_h(name, real_task):
 
 
 @pytest.mark.parametrize("name", ["F2SA", *map(in_full, ["AID", "SABA", "SRBA", "F2BA"])])
+@pytest.mark.full
 def test_on_covtype_the_value_is_h_wherever_x_has_gone(name, real_task):
     covtype = real_task("covtype")
     x = bb.start(covtype, name, seed=1, **tuned("covtype", name)).step(10**9).x.astype(float)
